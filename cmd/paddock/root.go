@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock/paddock/internal/paths"
+	"github.com/paddock/paddock/internal/progress"
+)
+
+// A group is a heading in the help text.
+type group string
+
+const (
+	groupLife     group = "Run guests:"
+	groupUse      group = "Work in a guest:"
+	groupWatch    group = "Watch and restrict:"
+	groupHost     group = "Look after the host:"
+	groupInternal group = "" // what Paddock starts for itself
+)
+
+var commands = map[group][]func(*app) *cobra.Command{}
+
+func register(g group, constructors ...func(*app) *cobra.Command) {
+	commands[g] = append(commands[g], constructors...)
+}
+
+// run executes one command line and returns its exit status.
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, progress: progress.New(stderr)}
+	root := newRoot(a)
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	var err error
+	if a.home, err = paths.FromEnv(); err != nil {
+		return a.fail(root, err)
+	}
+	// Whatever cobra refuses before a command starts is wrong usage.
+	started := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		if err := cmd.ValidateRequiredFlags(); err != nil {
+			return err
+		}
+		err := cmd.ValidateFlagGroups()
+		started = err == nil
+		return err
+	}
+	cmd, err := root.ExecuteContextC(ctx)
+	a.progress.Done()
+	switch {
+	case err == nil:
+		return 0
+	case !started:
+		err = usageError{err}
+	}
+	return a.fail(cmd, err)
+}
+
+func newRoot(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "paddock",
+		Short:         "A Linux machine for a coding agent, with the Internet and nothing else",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	for _, g := range []group{groupLife, groupUse, groupWatch, groupHost, groupInternal} {
+		if g != groupInternal {
+			root.AddGroup(&cobra.Group{ID: string(g), Title: string(g)})
+		}
+		for _, construct := range commands[g] {
+			cmd := construct(a)
+			cmd.GroupID, cmd.Hidden = string(g), g == groupInternal
+			root.AddCommand(cmd)
+		}
+	}
+	return root
+}
+
+// parent returns a command that only holds others. Left to itself, cobra
+// answers a mistyped subcommand with the help text and status 0.
+func parent(use, short string, children ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(children...)
+	return cmd
+}
+
+// asUsed checks the arguments against the command's usage line, where NAME is
+// required, [NAME] is optional and NAME... repeats.
+func asUsed(cmd *cobra.Command, args []string) error {
+	words := strings.Fields(cmd.Use)[1:]
+	for i, word := range words {
+		if i >= len(args) && !strings.HasPrefix(word, "[") {
+			return usagef("missing %s", strings.TrimSuffix(word, "..."))
+		}
+	}
+	if len(args) > len(words) && !strings.Contains(cmd.Use, "...") {
+		return usagef("unexpected argument %q", args[len(words)])
+	}
+	return nil
+}

@@ -1,0 +1,62 @@
+// Package jsonfile stores Paddock's own state: JSON objects that carry a
+// format version and are replaced atomically.
+package jsonfile
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/paddock/paddock/internal/advice"
+)
+
+// ErrTooNew marks a file that a later release wrote.
+var ErrTooNew = errors.New("written by a newer Paddock")
+
+// Read decodes the file at path, whose "version" field must not exceed newest.
+func Read[T any](path string, newest int) (T, error) {
+	var value T
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return value, err
+	}
+	var header struct{ Version int }
+	if err := json.Unmarshal(data, &header); err != nil {
+		return value, fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	if err := CheckVersion(path, header.Version, newest); err != nil {
+		return value, err
+	}
+	if err := json.Unmarshal(data, &value); err != nil {
+		return value, fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	return value, nil
+}
+
+// CheckVersion refuses a format version that this binary does not know.
+func CheckVersion(path string, version, newest int) error {
+	if version < 1 {
+		return fmt.Errorf("%s is damaged: it has no format version", path)
+	}
+	if version > newest {
+		err := fmt.Errorf("%s was %w: its format is %d, and this one reads up to %d", path, ErrTooNew, version, newest)
+		return advice.Wrap(err, "Upgrade Paddock; the file has been left as it is.")
+	}
+	return nil
+}
+
+// Write replaces the file at path with value, so that a crash leaves the old
+// contents or the new. The umask does not apply to perm.
+func Write[T any](path string, value T, perm fs.FileMode) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return fmt.Errorf("encode %s: %w", path, err)
+	}
+	return renameio.WriteFile(path, append(data, '\n'), perm,
+		renameio.WithStaticPermissions(perm), renameio.WithTempDir(filepath.Dir(path)))
+}

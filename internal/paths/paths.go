@@ -1,0 +1,59 @@
+// Package paths names everything that Paddock keeps on the host's disk.
+//
+//	PADDOCK_HOME/
+//	  images/          golden images
+//	  guests/NAME/     settings, root disk, saved memory: dropped by destroy
+//	  work/NAME.raw    the /work disk: kept
+//	  keys/NAME/       SSH keys: kept
+//	  chronicle/NAME/  what the guest did, and what entered it: kept
+//	  locks/
+//	/run/paddock/NAME/ what is true only while a guest runs
+package paths
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/paddock/paddock/internal/names"
+)
+
+// Home is the absolute path of the folder that holds all lasting state.
+type Home string
+
+const (
+	// HomeVariable is the environment variable that overrides DefaultHome.
+	HomeVariable = "PADDOCK_HOME"
+	// DefaultHome is where state lives unless the operator says otherwise.
+	DefaultHome Home = "/var/lib/paddock"
+	// Run holds state that must not outlive the host's uptime.
+	Run = "/run/paddock"
+)
+
+// FromEnv returns the home that the environment names.
+func FromEnv() (Home, error) {
+	dir := os.Getenv(HomeVariable)
+	if dir == "" {
+		return DefaultHome, nil
+	}
+	dir, err := filepath.Abs(dir)
+	return Home(dir), err
+}
+
+// Images is the image store.
+func (h Home) Images() string { return h.join("images") }
+
+// Guests holds a folder for each guest.
+func (h Home) Guests() string { return h.join("guests") }
+
+// WorkDisks holds the /work disks, also those of destroyed guests.
+func (h Home) WorkDisks() string { return h.join("work") }
+
+// Locks holds files that are only ever locked, never read.
+func (h Home) Locks() string { return h.join("locks") }
+
+// Guest returns the paths that belong to one guest.
+func (h Home) Guest(name names.Guest) Guest { return Guest{h, name} }
+
+func (h Home) join(parts ...string) string {
+	return filepath.Join(string(h), filepath.Join(parts...))
+}

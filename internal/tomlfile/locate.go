@@ -1,0 +1,90 @@
+package tomlfile
+
+import (
+	"iter"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2/unstable"
+)
+
+// keys yields each dotted key and its line, up to the first syntax error.
+func (f *File) keys() iter.Seq2[string, int] {
+	return func(yield func(string, int) bool) {
+		var p unstable.Parser
+		p.Reset(f.text)
+		table, entries := "", map[string]int{}
+		for p.NextExpression() {
+			expr := p.Expression()
+			var parts []string
+			line := 0
+			for it := expr.Key(); it.Next(); {
+				parts = append(parts, string(it.Node().Data))
+				line = p.Shape(it.Node().Raw).Start.Line
+			}
+			key := strings.Join(parts, ".")
+			switch expr.Kind {
+			case unstable.Table:
+				table = key + "."
+			case unstable.ArrayTable:
+				entries[key]++
+				key += "." + strconv.Itoa(entries[key]-1)
+				table = key + "."
+			default:
+				key = table + key
+			}
+			if !yield(key, line) {
+				return
+			}
+		}
+	}
+}
+
+// lineOf returns the line of key or of the nearest thing that holds it, or 0.
+func (f *File) lineOf(key string) (line int) {
+	longest := 0
+	for k, l := range f.keys() {
+		if (k == key || strings.HasPrefix(key, k+".")) && len(k) > longest {
+			longest, line = len(k), l
+		}
+	}
+	return line
+}
+
+var assignment = regexp.MustCompile(`^\s*([\w.-]+)\s*[=:]`)
+
+// keyAt returns the key that is set on a line, even if its value is malformed.
+func (f *File) keyAt(line int) string {
+	if lines := strings.Split(string(f.text), "\n"); line >= 1 && line <= len(lines) {
+		if m := assignment.FindStringSubmatch(lines[line-1]); m != nil {
+			return m[1]
+		}
+	}
+	return ""
+}
+
+var mismatch = regexp.MustCompile(`^cannot decode TOML (.+?) into (?:struct field \S+ of type )?\*?(\S+)`)
+
+// plainly words a decoding error without the names of Go types.
+func plainly(err error) string {
+	message := strings.TrimPrefix(err.Error(), "toml: ")
+	m := mismatch.FindStringSubmatch(message)
+	if m == nil {
+		return message
+	}
+	want := "another kind of value"
+	switch goType := m[2]; {
+	case strings.HasPrefix(goType, "[][]"):
+		want = "a list of lists"
+	case strings.HasPrefix(goType, "[]"):
+		want = "a list in square brackets"
+	case strings.HasPrefix(goType, "int"), strings.HasPrefix(goType, "uint"):
+		want = "a whole number"
+	case goType == "bool":
+		want = "true or false"
+	case goType == "string":
+		want = "text in quotes"
+	}
+	return "found a TOML " + m[1] + ", expected " + want
+}
