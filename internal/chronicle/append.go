@@ -1,0 +1,105 @@
+package chronicle
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/paddock/paddock/internal/paths"
+)
+
+// maxLine bounds one record, and so the memory that reading takes.
+const maxLine = 128 << 10
+
+// Append adds records to the chronicle. Any number of processes may call it at
+// once. Root may add every kind; the owner exec, transfer and secret records.
+func Append(files paths.Guest, records ...Record) error {
+	uid := os.Geteuid()
+	var traffic, events []Record
+	for _, r := range records {
+		switch {
+		case !slices.Contains(Kinds, r.Kind):
+			return fmt.Errorf("the chronicle has no records of kind %q", r.Kind)
+		case uid != 0 && !r.isOwners():
+			return fmt.Errorf("only root can add a %s record to the chronicle", r.Kind)
+		case r.isTraffic():
+			traffic = append(traffic, r)
+		default:
+			events = append(events, r)
+		}
+	}
+	if err := errors.Join(trafficStream(files).append(traffic), eventStream(files, uid).append(events)); err != nil {
+		return fmt.Errorf("write the chronicle of %s: %w", files.Name, err)
+	}
+	return nil
+}
+
+func (s stream) append(records []Record) error {
+	if len(records) == 0 {
+		return nil
+	}
+	if s.uid == 0 {
+		if _, err := os.Lstat(s.dir); err != nil {
+			// Lost or never prepared: root's records are worth keeping anyway.
+			if err := errors.Join(os.MkdirAll(s.dir, 0o700), os.Chmod(s.dir, 0o755)); err != nil {
+				return err
+			}
+		}
+	}
+	unlock, err := s.lock()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	var lines []byte
+	for _, r := range records {
+		r.Version = Version
+		if r.Time.IsZero() {
+			r.Time = time.Now() // under the lock, so that a stream is in order
+		}
+		r.Time = r.Time.UTC().Truncate(time.Microsecond)
+		if len(r.Entries) > 0 {
+			if err := s.storeManifest(&r); err != nil {
+				return err
+			}
+		}
+		line, err := encode(r)
+		if err != nil {
+			return err
+		}
+		lines = append(append(lines, line...), '\n')
+	}
+	return s.write(lines)
+}
+
+// encode returns r as one line. What does not fit is cut from its free text.
+func encode(r Record) ([]byte, error) {
+	line, err := r.MarshalJSON()
+	if err != nil || len(line) < maxLine {
+		return line, err
+	}
+	// JSON spends at most six bytes on one, so these lengths always fit.
+	const maxText, maxArgs, maxArg = 1 << 10, 32, 256
+	for _, text := range []*string{&r.Detail, &r.Path, &r.Host, &r.Method, &r.Label, &r.Action, &r.User} {
+		*text = shorten(*text, maxText)
+	}
+	args := slices.Clone(r.Args[:min(len(r.Args), maxArgs)])
+	for i := range args {
+		args[i] = shorten(args[i], maxArg)
+	}
+	if len(r.Args) > maxArgs {
+		args = append(args, fmt.Sprintf("[%d more]", len(r.Args)-maxArgs))
+	}
+	r.Args = args
+	r.Answers, r.Removed = r.Answers[:min(len(r.Answers), maxArgs)], r.Removed[:min(len(r.Removed), maxArgs)]
+	return r.MarshalJSON()
+}
+
+func shorten(s string, n int) string {
+	if len(s) <= n {
+		return s
+	}
+	return fmt.Sprintf("%s[%d more bytes]", s[:n], len(s)-n)
+}
