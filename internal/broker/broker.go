@@ -1,0 +1,146 @@
+// Package broker lets a guest use an API without holding its key.
+//
+//	guest --- http://GATEWAY/LABEL/path ---> broker --- https://UPSTREAM/path ---> API
+//	          with a placeholder                        with the real header
+//
+// The guest chooses the label, the method, the path and the body. It never
+// chooses the host, and the answer reaches it with the secret overwritten.
+package broker
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/url"
+	"reflect"
+	"sync"
+	"time"
+
+	"golang.org/x/net/netutil"
+)
+
+const (
+	maxConnections = 256
+	maxHeaderBytes = 64 << 10
+	// A model may think for minutes before its first byte.
+	answerTimeout = 15 * time.Minute
+	idleTimeout   = 90 * time.Second
+	setupTimeout  = 30 * time.Second
+)
+
+// Request is the record of one request. Its text comes from the guest.
+type Request struct {
+	Label    string        `json:"label"`
+	Method   string        `json:"method"`
+	Path     string        `json:"path"`           // below the upstream, without the query
+	Host     string        `json:"host,omitempty"` // the upstream's
+	Status   int           `json:"status"`
+	Refused  string        `json:"refused,omitempty"`  // why the broker answered in the upstream's place
+	Sent     int64         `json:"sent"`               // bytes of the request's body
+	Received int64         `json:"received"`           // bytes of the answer's body
+	Redacted int           `json:"redacted,omitempty"` // times that the answer held the secret
+	Duration time.Duration `json:"duration"`
+}
+
+// Broker serves one guest's routes.
+type Broker struct {
+	transport *http.Transport
+	record    func(Request)
+
+	mu     sync.Mutex
+	routes map[string]*route
+}
+
+// route is a Route in service.
+type route struct {
+	Route
+	upstream *url.URL
+	redactor redactor
+	life     context.Context
+	withdraw context.CancelFunc
+}
+
+// New returns a broker with no routes, which reaches upstreams through dial and
+// reports every request to record. It reads the host's CA certificates now, so
+// that the process can give up its files afterwards.
+func New(dial func(ctx context.Context, network, address string) (net.Conn, error), record func(Request)) *Broker {
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool() // every request then fails, and says why
+	}
+	return &Broker{record: record, transport: &http.Transport{
+		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(ctx, setupTimeout)
+			defer cancel()
+			return dial(ctx, network, address)
+		},
+		TLSClientConfig:        &tls.Config{RootCAs: roots},
+		TLSHandshakeTimeout:    setupTimeout,
+		ResponseHeaderTimeout:  answerTimeout,
+		IdleConnTimeout:        idleTimeout,
+		MaxIdleConnsPerHost:    16,
+		MaxResponseHeaderBytes: maxHeaderBytes,
+	}}
+}
+
+// SetRoutes replaces the routes, or on an error keeps the old ones. Requests
+// under way on a route that has gone or changed are cut.
+func (b *Broker) SetRoutes(routes []Route) error {
+	for _, r := range routes {
+		if err := errors.Join(r.Validate(), CheckValue(r.Value)); err != nil {
+			return fmt.Errorf("secret %q: %w", r.Label, err)
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	next := make(map[string]*route, len(routes))
+	for _, r := range routes {
+		if old := b.routes[r.Label]; old != nil && reflect.DeepEqual(old.Route, r) {
+			next[r.Label] = old
+			continue
+		}
+		upstream, _ := url.Parse(r.Upstream) // validated above
+		life, withdraw := context.WithCancel(context.Background())
+		next[r.Label] = &route{r, upstream, newRedactor(r), life, withdraw}
+	}
+	for label, old := range b.routes {
+		if next[label] != old {
+			old.withdraw()
+		}
+	}
+	b.routes = next
+	// A reload may also mean a new policy, which should judge new connections.
+	b.transport.CloseIdleConnections()
+	return nil
+}
+
+func (b *Broker) route(label string) *route {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.routes[label]
+}
+
+// Serve answers the guest on l until ctx ends.
+func (b *Broker) Serve(ctx context.Context, l net.Listener) error {
+	server := &http.Server{
+		Handler:           b,
+		ReadHeaderTimeout: setupTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ErrorLog:          silence(),
+	}
+	defer context.AfterFunc(ctx, func() { server.Close() })()
+	if err := server.Serve(netutil.LimitListener(l, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("serve the broker: %w", err)
+	}
+	return nil
+}
+
+// silence keeps a guest from filling the host's journal through net/http.
+func silence() *log.Logger { return log.New(io.Discard, "", 0) }

@@ -1,0 +1,149 @@
+package secrets
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/paddock/paddock/internal/jsonfile"
+	"github.com/paddock/paddock/internal/operator"
+	"github.com/paddock/paddock/internal/paths"
+)
+
+// Via is the way by which a credential entered a guest.
+type Via string
+
+// The ways in.
+const (
+	ViaPush   Via = "push"
+	ViaExec   Via = "exec"
+	ViaRecipe Via = "recipe"
+	ViaBench  Via = "bench"
+	ViaBrief  Via = "brief"
+)
+
+const ledgerVersion = 1
+
+// Exposure is a credential that entered a guest, and the first time that it
+// came by this way and from this place.
+type Exposure struct {
+	Time time.Time `json:"time"`
+	Via  Via       `json:"via"`
+	Finding
+}
+
+// An entry is a line of the ledger.
+type entry struct {
+	Version int `json:"version"`
+	Exposure
+}
+
+// Prepare makes the guest's ledger, or hands the existing one to a new owner.
+// The folder stays root's, so the owner cannot put a link in the file's place.
+func Prepare(files paths.Guest, owner operator.User) error {
+	f, err := openLedger(files)
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.Chmod(filepath.Dir(f.Name()), 0o755), f.Chown(owner.UID, owner.GID), f.Close())
+}
+
+func openLedger(files paths.Guest) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(files.Exposed()), 0o755); err != nil {
+		return nil, err
+	}
+	return os.OpenFile(files.Exposed(), os.O_WRONLY|os.O_APPEND|os.O_CREATE|os.O_SYNC, 0o600)
+}
+
+// Expose notes that the findings are about to enter the guest. Call it before
+// they do, and send nothing if it fails.
+func Expose(files paths.Guest, via Via, findings []Finding) error {
+	if len(findings) == 0 {
+		return nil
+	}
+	known, err := Exposed(files)
+	if err != nil {
+		return err
+	}
+	seen := map[key]bool{}
+	for _, e := range known {
+		seen[e.key()] = true
+	}
+	var fresh []Exposure
+	for _, f := range findings {
+		if e := (Exposure{time.Now().UTC(), via, f}); !seen[e.key()] {
+			seen[e.key()] = true
+			fresh = append(fresh, e)
+		}
+	}
+	if len(fresh) == 0 {
+		return nil
+	}
+	if err := appendLedger(files, fresh); err != nil {
+		return fmt.Errorf("record what enters %s: %w", files.Name, err)
+	}
+	return nil
+}
+
+// ExposeEnv is Expose for the credentials among NAME=value pairs.
+func ExposeEnv(files paths.Guest, via Via, env []string) error {
+	return Expose(files, via, ScanEnv(env))
+}
+
+// A key is what makes two exposures the same.
+type key struct {
+	via  Via
+	path string
+	id   Fingerprint
+}
+
+func (e Exposure) key() key { return key{e.Via, e.Path, e.Fingerprint} }
+
+// appendLedger makes one write, which no other process can split. It starts on
+// a new line, in case a crash cut the last one short.
+func appendLedger(files paths.Guest, exposures []Exposure) error {
+	lines := bytes.NewBufferString("\n")
+	for _, e := range exposures {
+		if err := json.NewEncoder(lines).Encode(entry{ledgerVersion, e}); err != nil {
+			return err
+		}
+	}
+	f, err := openLedger(files)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(lines.Bytes())
+	return errors.Join(err, f.Close())
+}
+
+// Exposed lists what has entered the guest, oldest first. The guest need not
+// exist any more.
+func Exposed(files paths.Guest) ([]Exposure, error) {
+	data, err := os.ReadFile(files.Exposed())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("read what has entered %s: %w", files.Name, err)
+	}
+	list := []Exposure{}
+	seen := map[key]bool{}
+	for line := range bytes.Lines(data) {
+		var e entry
+		if json.Unmarshal(line, &e) != nil {
+			continue // cut short, so its credential was never sent
+		}
+		if err := jsonfile.CheckVersion(files.Exposed(), e.Version, ledgerVersion); err != nil {
+			return nil, err
+		}
+		if !seen[e.key()] {
+			seen[e.key()] = true
+			list = append(list, e.Exposure)
+		}
+	}
+	slices.SortStableFunc(list, func(a, b Exposure) int { return a.Time.Compare(b.Time) })
+	return list, nil
+}

@@ -1,0 +1,100 @@
+package secrets
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/paddock/paddock/internal/broker"
+)
+
+// Placeholder starts what a guest holds in place of a brokered value. It opens
+// nothing: the broker knows its guest by the link that a request arrives on.
+const Placeholder = "paddock-placeholder-"
+
+// Secret describes a brokered credential. It does not hold the value.
+type Secret struct {
+	broker.Target
+	Env    string `json:"env,omitempty"`     // the guest's variable for the placeholder
+	URLEnv string `json:"url_env,omitempty"` // the guest's variable for the base URL
+	Git    bool   `json:"git,omitempty"`     // the guest's git goes to the upstream by way of the broker
+
+	Fingerprint Fingerprint `json:"fingerprint"`
+	Added       time.Time   `json:"added"`
+}
+
+// Validate reports everything that is wrong with s, by field.
+func (s Secret) Validate() error {
+	problems := []error{s.Target.Validate(), checkVariable("env", s.Env), checkVariable("url-env", s.URLEnv)}
+	if s.Env != "" && s.Env == s.URLEnv {
+		problems = append(problems, fmt.Errorf("env and url-env are both %s", s.Env))
+	}
+	return errors.Join(problems...)
+}
+
+func checkVariable(field, name string) error {
+	switch {
+	case name == "":
+		return nil
+	case len(word.span([]byte(name))) < len(name) || strings.Contains(name, "-") || name[0] <= '9' || len(name) > 128:
+		return fmt.Errorf("%s: %.40q is not the name of a variable, such as API_KEY", field, Redact(name))
+	case slices.Contains([]string{"PATH", "HOME", "SHELL", "USER"}, name) || strings.HasPrefix(name, "GIT_CONFIG_"):
+		return fmt.Errorf("%s: the guest needs %s for itself", field, name)
+	}
+	return nil
+}
+
+// clash names what s and other both want to set in the guest, if anything.
+func (s Secret) clash(other Secret) string {
+	for _, name := range []string{s.Env, s.URLEnv} {
+		if name != "" && (name == other.Env || name == other.URLEnv) {
+			return "the variable " + name
+		}
+	}
+	if s.Git && other.Git && s.gitPrefix() == other.gitPrefix() {
+		return "the git address " + s.Upstream
+	}
+	return ""
+}
+
+// BaseURL is what the guest uses in the upstream's place.
+func (s Secret) BaseURL(at netip.AddrPort) string { return fmt.Sprintf("http://%s/%s", at, s.Label) }
+
+// gitPrefix is the start of the remotes that the secret is for. Git compares
+// text, so without the slash /team would also capture /team-two.
+func (s Secret) gitPrefix() string {
+	if strings.HasSuffix(s.Upstream, ".git") {
+		return s.Upstream
+	}
+	return strings.TrimSuffix(s.Upstream, "/") + "/"
+}
+
+func environment(list []Secret, at netip.AddrPort) []string {
+	var env []string
+	rewrites := 0
+	for _, s := range list {
+		base := s.BaseURL(at)
+		if s.Env != "" {
+			env = append(env, s.Env+"="+Placeholder+s.Label)
+		}
+		if s.URLEnv != "" {
+			env = append(env, s.URLEnv+"="+base)
+		}
+		if s.Git {
+			if strings.HasSuffix(s.gitPrefix(), "/") {
+				base += "/"
+			}
+			env = append(env,
+				fmt.Sprintf("GIT_CONFIG_KEY_%d=url.%s.insteadOf", rewrites, base),
+				fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", rewrites, s.gitPrefix()))
+			rewrites++
+		}
+	}
+	if rewrites > 0 {
+		env = append(env, fmt.Sprintf("GIT_CONFIG_COUNT=%d", rewrites))
+	}
+	return env
+}

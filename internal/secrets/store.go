@@ -1,0 +1,116 @@
+package secrets
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/paddock/paddock/internal/advice"
+	"github.com/paddock/paddock/internal/broker"
+	"github.com/paddock/paddock/internal/jsonfile"
+	"github.com/paddock/paddock/internal/paths"
+)
+
+const (
+	storeVersion = 1
+
+	// MaxSecrets is the most that one guest's broker holds.
+	MaxSecrets = 64
+)
+
+// store is the file of brokered secrets. Whoever changes it holds the guest's lock.
+type store struct {
+	Version int      `json:"version"`
+	Secrets []stored `json:"secrets"`
+}
+
+type stored struct {
+	Secret
+	Value string `json:"value"`
+}
+
+func load(files paths.Guest) (store, error) {
+	s, err := jsonfile.Read[store](files.Secrets(), storeVersion)
+	if errors.Is(err, fs.ErrNotExist) {
+		return store{Version: storeVersion}, nil
+	}
+	return s, err
+}
+
+func (s store) save(files paths.Guest) error { return jsonfile.Write(files.Secrets(), s, 0o600) }
+
+func (s store) index(label string) int {
+	return slices.IndexFunc(s.Secrets, func(old stored) bool { return old.Label == label })
+}
+
+// Add stores a secret, in place of any with the same label: that is how a key
+// is rotated. It returns the secret with its fingerprint and date.
+func Add(files paths.Guest, secret Secret, value string) (Secret, error) {
+	if err := errors.Join(secret.Validate(), broker.CheckValue(value)); err != nil {
+		return Secret{}, err
+	}
+	s, err := load(files)
+	if err != nil {
+		return Secret{}, err
+	}
+	if i := s.index(secret.Label); i >= 0 {
+		s.Secrets = slices.Delete(s.Secrets, i, i+1)
+	}
+	if len(s.Secrets) >= MaxSecrets {
+		return Secret{}, fmt.Errorf("%s already has %d secrets, which is the limit", files.Name, MaxSecrets)
+	}
+	for _, other := range s.Secrets {
+		if what := secret.clash(other.Secret); what != "" {
+			return Secret{}, advice.Wrap(fmt.Errorf("secret %q already uses %s", other.Label, what),
+				"Choose another, or remove that secret with `paddock secret rm %s %s`.", files.Name, other.Label)
+		}
+	}
+	secret.Fingerprint, secret.Added = fingerprint([]byte(value)), time.Now().UTC().Truncate(time.Second)
+	s.Secrets = append(s.Secrets, stored{secret, value})
+	return secret, s.save(files)
+}
+
+// Remove forgets a secret, and returns what it was.
+func Remove(files paths.Guest, label string) (Secret, error) {
+	s, err := load(files)
+	if err != nil {
+		return Secret{}, err
+	}
+	i := s.index(label)
+	if i < 0 {
+		return Secret{}, advice.Wrap(fmt.Errorf("%s has no secret %q", files.Name, label), "See `paddock secret ls %s`.", files.Name)
+	}
+	gone := s.Secrets[i].Secret
+	s.Secrets = slices.Delete(s.Secrets, i, i+1)
+	return gone, s.save(files)
+}
+
+// List returns the guest's secrets without their values.
+func List(files paths.Guest) ([]Secret, error) {
+	s, err := load(files)
+	list := make([]Secret, len(s.Secrets))
+	for i, secret := range s.Secrets {
+		list[i] = secret.Secret
+	}
+	return list, err
+}
+
+// Routes returns what the guest's broker serves, values included.
+func Routes(files paths.Guest) ([]broker.Route, error) {
+	s, err := load(files)
+	routes := make([]broker.Route, len(s.Secrets))
+	for i, secret := range s.Secrets {
+		routes[i] = broker.Route{Target: secret.Target, Value: secret.Value}
+	}
+	return routes, err
+}
+
+// GuestEnv returns the NAME=value pairs that lead a guest's programs to the
+// broker at the given address.
+func GuestEnv(files paths.Guest, at netip.AddrPort) ([]string, error) {
+	list, err := List(files)
+	return environment(list, at), err
+}
