@@ -1,0 +1,164 @@
+package vm
+
+import (
+	"fmt"
+	"net"
+	"strings"
+
+	x "libvirt.org/go/libvirtxml"
+)
+
+// Spec describes a machine.
+type Spec struct {
+	Arch   string // "amd64" or "arm64"
+	Accel  Accel
+	CPUs   int
+	Memory int64 // bytes
+	Disk   int64 // bytes in the root disk
+
+	// The golden image: a raw root filesystem, and the kernel that boots it.
+	Golden, Kernel, Initrd string
+
+	Work WorkDisk
+	Tap  string // must exist when the machine starts
+	MAC  net.HardwareAddr
+}
+
+// board is what differs between architectures.
+type board struct {
+	arch, machine, console string
+	qemuPackage            string
+	features               x.DomainFeatureList
+	emulatedCPU            string
+	emulatedExtras         []string
+}
+
+func boardFor(arch string) (board, error) {
+	switch arch {
+	case "amd64":
+		return board{
+			arch: "x86_64", machine: "pc", console: "ttyS0", qemuPackage: "qemu-system-x86",
+			features: x.DomainFeatureList{ACPI: &x.DomainFeature{}, APIC: &x.DomainFeatureAPIC{}},
+			// x86-64-v2, which prebuilt programs assume, plus fast ciphers and
+			// entropy at boot. The vector units of "max" slow emulation down.
+			emulatedCPU:    "qemu64",
+			emulatedExtras: []string{"ssse3", "sse4.1", "sse4.2", "popcnt", "aes", "pclmuldq", "rdrand"},
+		}, nil
+	case "arm64":
+		return board{
+			arch: "aarch64", machine: "virt", console: "ttyAMA0", qemuPackage: "qemu-system-arm",
+			emulatedCPU: "cortex-a72",
+		}, nil
+	}
+	return board{}, fmt.Errorf("architecture %q is neither amd64 nor arm64", arch)
+}
+
+// definition returns the domain's XML. It has three disks, a network card and
+// a serial port: nothing is shared with the host, and the devices that libvirt
+// would add unasked are turned off.
+func (m *Machine) definition(spec Spec, qemu User) (string, error) {
+	board, err := boardFor(spec.Arch)
+	if err != nil {
+		return "", err
+	}
+	if spec.Arch == "arm64" && spec.Accel == TCG {
+		board.features.GIC = &x.DomainFeatureGIC{Version: "3"} // version 2 stops at 8 CPUs
+	}
+
+	root := disk("vda", 3, "qcow2", m.files.Root())
+	root.BackingStore = &x.DomainDiskBackingStore{
+		Format:       &x.DomainDiskFormat{Type: "raw"},
+		Source:       fileSource(spec.Golden),
+		BackingStore: &x.DomainDiskBackingStore{},
+	}
+	seed := disk("vdc", 5, "raw", m.files.Seed())
+	seed.ReadOnly, seed.Driver.Discard = &x.DomainDiskReadOnly{}, ""
+
+	domain := x.Domain{
+		Type:   spec.Accel.domainType(),
+		Name:   m.domain.Name,
+		UUID:   fmt.Sprintf("%x", m.domain.UUID),
+		Memory: &x.DomainMemory{Value: uint(spec.Memory >> 10), Unit: "KiB"},
+		VCPU:   &x.DomainVCPU{Value: uint(spec.CPUs)},
+		CPU:    board.cpu(spec.Accel),
+		OS: &x.DomainOS{
+			Type:    &x.DomainOSType{Type: "hvm", Arch: board.arch, Machine: board.machine},
+			Kernel:  spec.Kernel,
+			Initrd:  spec.Initrd,
+			Cmdline: board.commandLine(m.name),
+		},
+		Features:   &board.features,
+		Clock:      &x.DomainClock{Offset: "utc"},
+		OnPoweroff: "destroy",
+		OnReboot:   "restart",
+		OnCrash:    "destroy",
+		Devices: &x.DomainDeviceList{
+			Disks: []x.DomainDisk{root, disk(workTarget, 4, "raw", string(spec.Work)), seed},
+			Interfaces: []x.DomainInterface{{
+				Source:  &x.DomainInterfaceSource{Ethernet: &x.DomainInterfaceSourceEthernet{}},
+				Target:  &x.DomainInterfaceTarget{Dev: spec.Tap, Managed: "no"},
+				MAC:     &x.DomainInterfaceMAC{Address: spec.MAC.String()},
+				Model:   &x.DomainInterfaceModel{Type: "virtio"},
+				ROM:     &x.DomainROM{Enabled: "no"},
+				Address: pciSlot(2),
+			}},
+			// virtlogd writes the log, and rotates it under a size cap.
+			Serials: []x.DomainSerial{{
+				Source: &x.DomainChardevSource{Pty: &x.DomainChardevSourcePty{}},
+				Log:    &x.DomainChardevLog{File: m.files.ConsoleLog(), Append: "on"},
+			}},
+			Controllers: []x.DomainController{{Type: "usb", Model: "none"}},
+			MemBalloon:  &x.DomainMemBalloon{Model: "none"},
+		},
+		// Left to relabel, libvirt would hand the golden image to QEMU's user.
+		// This concerns file owners only; AppArmor and SELinux apply as ever.
+		SecLabel: []x.DomainSecLabel{{
+			Type: "static", Model: "dac", Relabel: "no", Label: fmt.Sprintf("+%d:+%d", qemu.UID, qemu.GID),
+		}},
+	}
+	return domain.Marshal()
+}
+
+const workTarget = "vdb"
+
+func (b board) cpu(accel Accel) *x.DomainCPU {
+	if accel == KVM {
+		return &x.DomainCPU{Mode: "host-passthrough"}
+	}
+	cpu := &x.DomainCPU{Mode: "custom", Check: "none", Model: &x.DomainCPUModel{Value: b.emulatedCPU}}
+	for _, name := range b.emulatedExtras {
+		cpu.Features = append(cpu.Features, x.DomainCPUFeature{Policy: "require", Name: name})
+	}
+	return cpu
+}
+
+func (b board) commandLine(hostname string) string {
+	return strings.Join([]string{
+		"root=/dev/vda", "rw", "console=" + b.console, "quiet", "net.ifnames=0",
+		"systemd.hostname=" + hostname,
+		"panic=5",           // reboot, rather than hang for ever
+		"no_timer_check",    // its busy-wait fails on a loaded host
+		"cryptomgr.notests", // self-tests take seconds under emulation
+	}, " ")
+}
+
+// disk states its format, so that libvirt never probes what a guest wrote. Its
+// slot fixes the order in which the guest names it.
+func disk(target string, slot uint, format, file string) x.DomainDisk {
+	return x.DomainDisk{
+		Device:  "disk",
+		Driver:  &x.DomainDiskDriver{Name: "qemu", Type: format, Discard: "unmap"},
+		Source:  fileSource(file),
+		Target:  &x.DomainDiskTarget{Dev: target, Bus: "virtio"},
+		Address: pciSlot(slot),
+	}
+}
+
+func fileSource(file string) *x.DomainDiskSource {
+	return &x.DomainDiskSource{File: &x.DomainDiskSourceFile{File: file}}
+}
+
+func pciSlot(slot uint) *x.DomainAddress {
+	zero := new(uint)
+	return &x.DomainAddress{PCI: &x.DomainAddressPCI{Domain: zero, Bus: zero, Slot: &slot, Function: zero}}
+}

@@ -1,0 +1,130 @@
+// Package vm runs virtual machines through libvirt and keeps their disks.
+//
+// A machine's domain is transient and always starts paused, so that the
+// caller can put the network's guard in place before the first instruction,
+// and so that libvirt can never start one by itself.
+package vm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	"github.com/digitalocean/go-libvirt"
+	"libvirt.org/go/libvirtxml"
+
+	"github.com/paddock/paddock/internal/advice"
+)
+
+// How long libvirt may take to answer.
+const (
+	queryTimeout  = 30 * time.Second
+	actionTimeout = 5 * time.Minute // starting, saving or restoring a domain
+)
+
+// sockets lists the modular daemon's socket, then the monolithic one's.
+var sockets = []string{"/run/libvirt/virtqemud-sock", "/run/libvirt/libvirt-sock"}
+
+// Hypervisor is a connection to the host's libvirt.
+type Hypervisor struct {
+	conn net.Conn
+	rpc  *libvirt.Libvirt
+	user *User // cached: libvirt probes every emulator to answer
+}
+
+// Connect opens the system's libvirt: read-only unless the caller is root.
+func Connect(ctx context.Context) (*Hypervisor, error) {
+	conn, err := dial(ctx)
+	if err != nil {
+		return nil, advice.Wrap(fmt.Errorf("libvirtd is not running: %w", err),
+			"Start it with `sudo systemctl start libvirtd`; `paddock doctor` says what else this host lacks.")
+	}
+	h := &Hypervisor{conn: conn, rpc: libvirt.NewWithDialer(connected{conn})}
+	if err := do(ctx, queryTimeout, func() error { return h.rpc.ConnectToURI(libvirt.QEMUSystem) }); err != nil {
+		h.Close()
+		return nil, fmt.Errorf("connect to libvirt: %w", err)
+	}
+	return h, nil
+}
+
+func dial(ctx context.Context) (conn net.Conn, err error) {
+	for _, socket := range sockets {
+		if os.Geteuid() != 0 {
+			socket += "-ro"
+		}
+		if conn, err = new(net.Dialer).DialContext(ctx, "unix", socket); err == nil {
+			break
+		}
+	}
+	return conn, err
+}
+
+type connected struct{ net.Conn }
+
+func (c connected) Dial() (net.Conn, error) { return c.Conn, nil }
+
+// Close ends the connection, and with it any call that was given up on.
+func (h *Hypervisor) Close() error { return h.conn.Close() }
+
+// User is the account that QEMU runs as.
+type User struct{ UID, GID int }
+
+// User returns the account that libvirt gives to QEMU.
+func (h *Hypervisor) User(ctx context.Context) (User, error) {
+	if h.user != nil {
+		return *h.user, nil
+	}
+	text, err := ask(ctx, actionTimeout, h.rpc.ConnectGetCapabilities)
+	if err != nil {
+		return User{}, fmt.Errorf("read libvirt's capabilities: %w", err)
+	}
+	var caps libvirtxml.Caps
+	if err := caps.Unmarshal(text); err != nil {
+		return User{}, fmt.Errorf("read libvirt's capabilities: %w", err)
+	}
+	for _, model := range caps.Host.SecModel {
+		for _, label := range model.Labels {
+			var u User
+			if _, err := fmt.Sscanf(label.Value, "+%d:+%d", &u.UID, &u.GID); err == nil && model.Name == "dac" {
+				h.user = &u
+				return u, nil
+			}
+		}
+	}
+	return User{}, errors.New("libvirt does not say which user runs QEMU")
+}
+
+// ask bounds a go-libvirt call, which takes no context and can block for ever.
+func ask[T any](ctx context.Context, limit time.Duration, call func() (T, error)) (T, error) {
+	type answer struct {
+		value T
+		err   error
+	}
+	var zero T
+	if err := ctx.Err(); err != nil {
+		return zero, err
+	}
+	done := make(chan answer, 1)
+	go func() {
+		value, err := call()
+		done <- answer{value, err}
+	}()
+	select {
+	case a := <-done:
+		return a.value, a.err
+	case <-ctx.Done():
+		return zero, ctx.Err()
+	case <-time.After(limit):
+		return zero, advice.Wrap(fmt.Errorf("libvirt did not answer within %s", limit),
+			"Restart it with `sudo systemctl restart libvirtd`; running guests are not affected.")
+	}
+}
+
+// do is ask for calls that return no value.
+func do(ctx context.Context, limit time.Duration, call func() error) error {
+	_, err := ask(ctx, limit, func() (struct{}, error) { return struct{}{}, call() })
+	return err
+}

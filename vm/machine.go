@@ -1,0 +1,121 @@
+package vm
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/digitalocean/go-libvirt"
+
+	"github.com/paddock/paddock/internal/advice"
+	"github.com/paddock/paddock/internal/paths"
+)
+
+// Machine is a virtual machine, running or not. Callers take turns at changing
+// it; reading its status needs no turn.
+type Machine struct {
+	Folder
+	hv     *Hypervisor
+	name   string
+	files  paths.Machine
+	domain libvirt.Domain
+}
+
+// Machine returns the machine whose files are in folder. Its domain is called
+// paddock-NAME.
+func (h *Hypervisor) Machine(name string, folder Folder) *Machine {
+	// The UUID follows from the folder, which tells this machine from one of
+	// the same name that keeps its files elsewhere.
+	sum := sha256.Sum256([]byte(folder))
+	domain := libvirt.Domain{Name: "paddock-" + name, UUID: libvirt.UUID(sum[:16])}
+	return &Machine{Folder: folder, hv: h, name: name, files: folder.files(), domain: domain}
+}
+
+// Boot starts the machine from cold, paused, on the root disk that it has or
+// else on a new one.
+func (m *Machine) Boot(ctx context.Context, spec Spec) error {
+	if err := m.prepareRoot(ctx, spec); err != nil {
+		return err
+	}
+	qemu, err := m.handOver(ctx, spec)
+	if err != nil {
+		return err
+	}
+	definition, err := m.definition(spec, qemu)
+	if err != nil {
+		return err
+	}
+	_, err = ask(ctx, actionTimeout, func() (libvirt.Domain, error) {
+		return m.hv.rpc.DomainCreateXML(definition, libvirt.DomainStartPaused)
+	})
+	if err != nil {
+		return advice.Wrap(fmt.Errorf("start QEMU: %w", err), "Run `sudo paddock doctor` to see what this host lacks.")
+	}
+	return nil
+}
+
+// handOver gives QEMU's user the disks that are this machine's alone.
+func (m *Machine) handOver(ctx context.Context, spec Spec) (User, error) {
+	qemu, err := m.hv.User(ctx)
+	if err != nil {
+		return User{}, err
+	}
+	for _, disk := range []string{m.files.Root(), m.files.Seed(), string(spec.Work)} {
+		if err := os.Chown(disk, qemu.UID, qemu.GID); err != nil {
+			return User{}, err
+		}
+	}
+	return qemu, nil
+}
+
+// Resume lets a paused machine run.
+func (m *Machine) Resume(ctx context.Context) error {
+	if err := do(ctx, queryTimeout, func() error { return m.hv.rpc.DomainResume(m.domain) }); err != nil {
+		return fmt.Errorf("resume %s: %w", m.name, err)
+	}
+	return nil
+}
+
+// Halt pulls the machine's plug, if it is running. What the guest has written
+// to its disks is kept; what it holds in memory is not.
+func (m *Machine) Halt(ctx context.Context) error {
+	err := do(ctx, actionTimeout, func() error { return m.hv.rpc.DomainDestroyFlags(m.domain, 0) })
+	if err != nil && !isGone(err) {
+		return fmt.Errorf("end QEMU: %w", err)
+	}
+	return nil
+}
+
+// Discard is a quicker Halt for a machine whose root disk is not wanted: QEMU
+// gets no time to flush it. /work is a raw file, for which QEMU holds nothing.
+func (m *Machine) Discard(ctx context.Context) error {
+	// libvirt looks for the end of the process only five times a second.
+	if qemu, ok := m.process(); ok {
+		qemu.kill(ctx)
+	}
+	if err := m.Halt(ctx); err != nil {
+		return err
+	}
+	return m.DropRoot()
+}
+
+// AnnounceWork tells the running guest that its /work disk has grown.
+func (m *Machine) AnnounceWork(ctx context.Context, size int64) error {
+	err := do(ctx, queryTimeout, func() error {
+		return m.hv.rpc.DomainBlockResize(m.domain, workTarget, uint64(size), libvirt.DomainBlockResizeBytes)
+	})
+	if err != nil {
+		return fmt.Errorf("resize /work: %w", err)
+	}
+	return nil
+}
+
+// isGone reports whether err says that there is no such domain, or that it
+// has ended since the call began.
+func isGone(err error) bool {
+	e, ok := errors.AsType[libvirt.Error](err)
+	code := libvirt.ErrorNumber(e.Code)
+	return ok && (code == libvirt.ErrNoDomain || code == libvirt.ErrOperationInvalid)
+}
