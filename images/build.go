@@ -1,0 +1,139 @@
+package images
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/paddock/paddock/internal/advice"
+	"github.com/paddock/paddock/internal/names"
+)
+
+// BuildOptions says what to build. The zero value builds the default image.
+type BuildOptions struct {
+	// Name names the image and, without a RecipeFile, its embedded recipe. With
+	// one, it defaults to the file's name. A name that comes from a recipe gains
+	// a suffix for a foreign architecture, as in "default-arm64".
+	Name       string
+	RecipeFile string
+	Arch       string // amd64 or arm64; by default the host's
+	Refresh    bool   // build even if the recipe is unchanged, for newer packages
+	Progress   func(step string)
+}
+
+// Build returns the image for a recipe, and makes it only if the store has
+// none. The name moves to that image; one that had the name before stays, under
+// its digest, until it is removed. Making an image needs root and the network.
+func (s Store) Build(ctx context.Context, opts BuildOptions) (Image, error) {
+	name, p, err := opts.resolve()
+	if err != nil {
+		return Image{}, err
+	}
+	if opts.Progress == nil {
+		opts.Progress = func(string) {}
+	}
+	recipe := p.digest()
+	if image, err := s.Find(name); err == nil && !opts.Refresh && image.Recipe == recipe && image.intact() {
+		if release, ok := tryLock(string(s)); ok {
+			s.sweep()
+			release()
+		}
+		return image, nil
+	}
+
+	release, err := s.lockForBuild(ctx, opts.Progress)
+	if err != nil {
+		return Image{}, err
+	}
+	defer release()
+	if err := empty(s.buildingDir()); err != nil {
+		return Image{}, fmt.Errorf("clear away an interrupted build: %w", err)
+	}
+	defer empty(s.buildingDir())
+
+	// The same recipe may be here under another name, or under none if a build
+	// was killed at its last step. An image that cannot be read is no match.
+	all, _ := s.List()
+	if i := slices.IndexFunc(all, func(i Image) bool { return i.Recipe == recipe && i.intact() }); i >= 0 && !opts.Refresh {
+		return s.publish(ctx, all[i], name)
+	}
+	b := builder{plan: p, dir: s.buildingDir(), progress: opts.Progress}
+	image, err := b.build(ctx)
+	if err != nil {
+		return Image{}, fmt.Errorf("build image %s: %w", name, err)
+	}
+	return s.publish(ctx, image, name)
+}
+
+// resolve works out the image's name and reads its recipe.
+func (o BuildOptions) resolve() (string, *plan, error) {
+	if o.Arch != "" && !slices.Contains(architectures, o.Arch) {
+		return "", nil, fmt.Errorf("arch: %.40q is not one of %s", o.Arch, strings.Join(architectures, ", "))
+	}
+	name, arch, derived := o.Name, o.Arch, o.Name == ""
+	var top origin
+	if o.RecipeFile != "" {
+		path, err := filepath.Abs(o.RecipeFile)
+		if err != nil {
+			return "", nil, err
+		}
+		top, name = origin{hostFS, path}, cmp.Or(name, strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)))
+	} else {
+		name = cmp.Or(name, defaultRecipe)
+		recipe, suffix, ok := embeddedName(name)
+		if !ok {
+			return "", nil, advice.Wrap(fmt.Errorf("there is no embedded recipe for image %.40q", name),
+				"Choose one of %s, or give your own with --recipe.", strings.Join(embeddedRecipes, ", "))
+		}
+		if suffix != "" && arch != "" && suffix != arch {
+			return "", nil, fmt.Errorf("arch: image %s cannot be built for %s", name, arch)
+		}
+		top, arch, derived = embeddedOrigin(recipe), cmp.Or(suffix, arch), suffix == ""
+	}
+	p, err := newPlan(top, arch)
+	if err != nil {
+		return "", nil, err
+	}
+	if derived && p.Arch != runtime.GOARCH {
+		name += "-" + p.Arch
+	}
+	return name, p, advice.Wrap(names.Check("image", name), "Give another name: `paddock image build NAME --recipe FILE`.")
+}
+
+// publish moves an image into the store, unless it is there, and names it.
+func (s Store) publish(ctx context.Context, image Image, name string) (Image, error) {
+	release, err := s.lockForChange(ctx)
+	if err != nil {
+		return Image{}, err
+	}
+	defer release()
+	s.sweep()
+	if dir := s.imageDir(image.Digest); dir != image.dir {
+		if err := os.Rename(image.dir, dir); err != nil {
+			return Image{}, err
+		}
+	}
+	if err := renameio.Symlink(filepath.Join("..", string(image.Digest)), filepath.Join(s.namesDir(), name)); err != nil {
+		return Image{}, err
+	}
+	if err := errors.Join(syncPath(string(s)), syncPath(s.namesDir())); err != nil {
+		return Image{}, err
+	}
+	return s.Find(name)
+}
+
+func syncPath(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}

@@ -1,0 +1,138 @@
+// Package images turns recipes into golden images: a Debian root filesystem
+// with its kernel and initrd, immutable and named by the digest of all three.
+package images
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/paddock/paddock/internal/advice"
+	"github.com/paddock/paddock/internal/jsonfile"
+)
+
+const manifestVersion = 1
+
+// The files in an image's folder. AppArmor lets libvirt read a disk outside
+// its own folders only if the name ends in .raw.
+const (
+	rootFile     = "root.raw"
+	kernelFile   = "kernel"
+	initrdFile   = "initrd"
+	manifestFile = "manifest.json"
+	recipeFile   = "recipe.toml"
+)
+
+var partNames = []string{rootFile, kernelFile, initrdFile}
+
+// A Digest is a SHA-256 sum in hexadecimal.
+type Digest string
+
+const shortDigest = 12
+
+// Short returns as much of the digest as people need, and as Find accepts.
+func (d Digest) Short() string { return string(d[:min(len(d), shortDigest)]) }
+
+// Image describes a golden image. Without its names, it is the manifest.
+type Image struct {
+	Version  int               `json:"version"`
+	Names    []string          `json:"names,omitempty"` // none once they have all moved to newer images
+	Digest   Digest            `json:"digest"`
+	Recipe   Digest            `json:"recipe"` // covers everything that went into the build
+	Arch     string            `json:"arch"`   // as GOARCH spells it
+	Suite    string            `json:"suite"`
+	Mirror   string            `json:"mirror"` // the first of the guest's apt sources
+	Built    time.Time         `json:"built"`
+	Parts    map[string]Part   `json:"parts"`
+	Secrets  []Secret          `json:"secrets,omitempty"`
+	Packages map[string]string `json:"packages,omitempty"` // versions, by name
+
+	dir string
+}
+
+// A Part is one of the three files that a guest boots from.
+type Part struct {
+	Size   int64  `json:"size"`
+	Digest Digest `json:"digest"`
+}
+
+// A Secret is a credential that the recipe put into the image.
+type Secret struct {
+	Path        string `json:"path"`
+	Kind        string `json:"kind"`
+	Fingerprint string `json:"fingerprint"`
+}
+
+// Root returns the path of the root filesystem: raw ext4, no partition table.
+func (i Image) Root() string { return filepath.Join(i.dir, rootFile) }
+
+// Kernel returns the path of the kernel.
+func (i Image) Kernel() string { return filepath.Join(i.dir, kernelFile) }
+
+// Initrd returns the path of the initrd.
+func (i Image) Initrd() string { return filepath.Join(i.dir, initrdFile) }
+
+// RootSize is the size of the root filesystem, and so the smallest root disk.
+func (i Image) RootSize() int64 { return i.Parts[rootFile].Size }
+
+// Verify reads the whole image and compares it with its digest.
+func (i Image) Verify() error {
+	parts, err := measureParts(i.dir)
+	if err == nil && digestOf(parts) != i.Digest {
+		err = errors.New("its contents no longer match its digest")
+	}
+	if err != nil {
+		return advice.Wrap(fmt.Errorf("image %s is damaged: %w", i.Digest.Short(), err),
+			"Build it again with `sudo paddock image build --refresh`, then destroy its guests and bring them up again; /work is kept.")
+	}
+	return nil
+}
+
+// intact is Verify, but believes files that nothing has touched since the build.
+func (i Image) intact() bool {
+	for _, name := range partNames {
+		info, err := os.Stat(filepath.Join(i.dir, name))
+		if err != nil || info.Size() != i.Parts[name].Size || !info.ModTime().Equal(i.Built) {
+			return i.Verify() == nil
+		}
+	}
+	return true
+}
+
+func readImage(dir string) (Image, error) {
+	image, err := jsonfile.Read[Image](filepath.Join(dir, manifestFile), manifestVersion)
+	image.dir = dir
+	return image, err
+}
+
+func measureParts(dir string) (map[string]Part, error) {
+	parts := map[string]Part{}
+	for _, name := range partNames {
+		f, err := os.Open(filepath.Join(dir, name))
+		if err != nil {
+			return nil, err
+		}
+		sum := sha256.New()
+		size, err := io.Copy(sum, f)
+		if err = errors.Join(err, f.Close()); err != nil {
+			return nil, err
+		}
+		parts[name] = Part{size, Digest(hex.EncodeToString(sum.Sum(nil)))}
+	}
+	return parts, nil
+}
+
+// digestOf equals `sha256sum root.raw kernel initrd | sha256sum`, so that an
+// image can be verified without Paddock.
+func digestOf(parts map[string]Part) Digest {
+	sum := sha256.New()
+	for _, name := range partNames {
+		fmt.Fprintf(sum, "%s  %s\n", parts[name].Digest, name)
+	}
+	return Digest(hex.EncodeToString(sum.Sum(nil)))
+}

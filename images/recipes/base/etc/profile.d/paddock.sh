@@ -1,0 +1,1 @@
+export IS_SANDBOX=1
