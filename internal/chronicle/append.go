@@ -69,14 +69,14 @@ func (s stream) append(records []Record) error {
 		if err != nil {
 			return err
 		}
-		lines = append(append(lines, line...), '\n')
+		lines = append(lines, line...)
 	}
 	return s.write(lines)
 }
 
 // encode returns r as one line. What does not fit is cut from its free text.
 func encode(r Record) ([]byte, error) {
-	line, err := r.MarshalJSON()
+	line, err := r.AppendJSON(nil)
 	if err != nil || len(line) < maxLine {
 		return line, err
 	}
@@ -94,7 +94,7 @@ func encode(r Record) ([]byte, error) {
 	}
 	r.Args = args
 	r.Answers, r.Removed = r.Answers[:min(len(r.Answers), maxArgs)], r.Removed[:min(len(r.Removed), maxArgs)]
-	return r.MarshalJSON()
+	return r.AppendJSON(nil)
 }
 
 func shorten(s string, n int) string {

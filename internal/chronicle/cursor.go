@@ -7,7 +7,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/user"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/paddock/paddock/internal/jsonfile"
@@ -17,7 +19,7 @@ import (
 // again, and goes on with what was written since.
 type cursor struct {
 	stream
-	decoder decoder
+	user    string // the name of uid, once looked up
 	file    *os.File
 	lines   *bufio.Reader
 	partial []byte // the start of a line whose end has not been seen
@@ -52,6 +54,9 @@ func (c *cursor) peek() (*Record, error) {
 			}
 			c.latest = r.Time
 		}
+		if c.latest.IsZero() && c.rotated+c.damaged > 0 {
+			c.latest = time.Now().UTC() // no record to date the gap by
+		}
 		c.noteGap(&c.rotated, "older records were rotated away under the size cap")
 		c.noteGap(&c.damaged, "damaged lines were skipped")
 		if line != nil {
@@ -75,19 +80,29 @@ func (c *cursor) noteGap(lost *uint64, why string) {
 
 // decode reports whether line is a record that this stream's user may write.
 func (c *cursor) decode(line []byte, r *Record) (bool, error) {
-	version, err := c.decoder.decode(line, r)
-	if version > Version && c.uid == 0 {
+	err := decode(line, r)
+	if r.Version > Version && c.uid == 0 {
 		// From a user's stream, a refusal would let that user hide the rest.
-		return false, jsonfile.CheckVersion(c.file.Name(), version, Version)
+		return false, jsonfile.CheckVersion(c.file.Name(), r.Version, Version)
 	}
-	if err != nil || version != Version {
+	if err != nil || r.Version != Version {
 		return false, nil
 	}
 	if c.uid != 0 {
-		r.User = c.decoder.userName(c.uid) // the folder says who wrote it, not the record
+		r.User = c.userName() // the folder says who wrote it, not the record
 		return r.isOwners(), nil
 	}
 	return true, nil
+}
+
+func (c *cursor) userName() string {
+	if c.user == "" {
+		c.user = strconv.Itoa(c.uid)
+		if u, err := user.LookupId(c.user); err == nil {
+			c.user = u.Username
+		}
+	}
+	return c.user
 }
 
 // nextLine returns the next whole line, or nil if there is none yet.

@@ -17,18 +17,6 @@ import (
 	"github.com/paddock/paddock/internal/paths"
 )
 
-// Filter chooses records. The zero value chooses all.
-type Filter struct {
-	Kinds  []Kind
-	Since  time.Time
-	Denied bool // only what was refused
-}
-
-func (f Filter) match(r *Record) bool {
-	return (len(f.Kinds) == 0 || slices.Contains(f.Kinds, r.Kind)) &&
-		!r.Time.Before(f.Since) && (!f.Denied || r.Verdict == Deny)
-}
-
 // Read yields the records that pass the filter, oldest first. An error ends it.
 func Read(ctx context.Context, files paths.Guest, filter Filter) iter.Seq2[Record, error] {
 	return read(ctx, files, filter, func() bool { return false })

@@ -83,17 +83,18 @@ type Record struct {
 	Lost uint64 `json:"lost,omitempty"`
 }
 
-// MarshalJSON gives every connection a port, which scripts rely on, even where
-// the protocol has none.
-func (r Record) MarshalJSON() ([]byte, error) {
-	type plain Record
-	if r.Kind != Connection || r.Port != 0 {
-		return json.Marshal(plain(r))
+// AppendJSON appends r as one line of JSON. Every connection gets a port, which
+// scripts rely on, even where the protocol has none.
+func (r *Record) AppendJSON(b []byte) ([]byte, error) {
+	object, err := json.Marshal(r)
+	if err != nil {
+		return nil, err
 	}
-	return json.Marshal(struct {
-		plain
-		Port uint16 `json:"port"`
-	}{plain: plain(r)})
+	b = append(b, object[:len(object)-1]...)
+	if r.Kind == Connection && r.Port == 0 {
+		b = append(b, `,"port":0`...)
+	}
+	return append(b, "}\n"...), nil
 }
 
 // isTraffic reports whether the guest can cause any number of such records.

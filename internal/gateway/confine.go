@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"crypto/x509"
 	"fmt"
 	"os"
 	"syscall"
@@ -16,9 +15,6 @@ const nobody = 65534
 // does this to itself, instead of being started as nobody, because the kernel
 // then keeps nobody's other processes out of its memory from the first moment.
 func confine(scratch string) error {
-	// The pool is read once and kept. Without one the broker trusts no upstream.
-	x509.SystemCertPool()
-
 	empty, err := os.MkdirTemp(scratch, "empty")
 	if err != nil {
 		return fmt.Errorf("confine the gateway: %w", err)

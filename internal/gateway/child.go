@@ -1,0 +1,150 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"reflect"
+	"runtime"
+	"time"
+
+	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock/paddock/internal/chronicle"
+	"github.com/paddock/paddock/internal/paths"
+)
+
+// maxCallBytes holds the largest DNS message, in JSON.
+const maxCallBytes = 256 << 10
+
+// Options say where a gateway runs and who serves it.
+type Options struct {
+	Files       paths.Guest
+	Namespace   netns.NsHandle // the guard's
+	DNS, Broker netip.AddrPort
+	Warden      Warden
+}
+
+// Child is a gateway process, as its warden sees it.
+type Child struct {
+	process *os.Process
+	link    *link
+	exited  chan struct{}
+	config  *Config // the last one applied
+}
+
+// Start runs this program again as a gateway. It answers nothing until it has
+// been configured.
+func Start(o Options) (*Child, error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("start the gateway: %w", err)
+	}
+	theirs := os.NewFile(uintptr(fds[1]), "link")
+	defer theirs.Close()
+	conn, err := inherit(uintptr(fds[0]), net.FileConn)
+	if err != nil {
+		return nil, fmt.Errorf("start the gateway: %w", err)
+	}
+	c := &Child{link: newLink(conn), exited: make(chan struct{})}
+	started := make(chan error)
+	go func() {
+		// The child takes its namespace from this thread, and dies with it. The
+		// thread is never unlocked, so it ends with the goroutine.
+		runtime.LockOSThread()
+		defer close(c.exited)
+		cmd, err := spawn(o, theirs)
+		if err == nil {
+			c.process = cmd.Process
+			defer cmd.Wait()
+		}
+		started <- err
+	}()
+	if err := <-started; err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("start the gateway: %w", err)
+	}
+	go func() {
+		c.link.serve(maxCallBytes, func(m message) ([]byte, error) { return serve(o.Warden, m) })
+		c.process.Kill() // it has died, or talks nonsense
+	}()
+	return c, nil
+}
+
+// spawn moves the calling thread into the guard, and starts the process there
+// with its ports already open.
+func spawn(o Options, link *os.File) (*exec.Cmd, error) {
+	if err := netns.Set(o.Namespace); err != nil {
+		return nil, err
+	}
+	cmd := exec.Command("/proc/self/exe", "gateway", string(o.Files.Name))
+	cmd.Args[0], cmd.Stderr, cmd.ExtraFiles = os.Args[0], os.Stderr, []*os.File{link}
+	type socket interface {
+		File() (*os.File, error)
+		Close() error
+	}
+	for _, listen := range []func() (socket, error){
+		func() (socket, error) { return net.ListenUDP("udp4", net.UDPAddrFromAddrPort(o.DNS)) },
+		func() (socket, error) { return net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(o.DNS)) },
+		func() (socket, error) { return net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(o.Broker)) },
+	} {
+		s, err := listen()
+		if err != nil {
+			return nil, err
+		}
+		defer s.Close()
+		f, err := s.File()
+		if err != nil {
+			return nil, err
+		}
+		defer f.Close()
+		cmd.ExtraFiles = append(cmd.ExtraFiles, f)
+	}
+	return cmd, cmd.Start()
+}
+
+// serve does what the gateway asks, which a guest may have taken over: it can
+// add only its own two kinds of record, and cannot choose their time.
+func serve(w Warden, m message) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+	defer cancel()
+	switch r := m.Record; {
+	case r == nil:
+		return w.Exchange(ctx, m.Packet)
+	case r.Kind == chronicle.DNS, r.Kind == chronicle.Secret && r.Method != "":
+		r.Time = time.Time{}
+		return nil, w.Record(ctx, *r)
+	}
+	return nil, errors.New("a gateway cannot add that kind of record")
+}
+
+// Configure returns once the gateway works by config. If it does already, this
+// only shows that it is alive.
+func (c *Child) Configure(ctx context.Context, config Config) error {
+	var m message
+	if !reflect.DeepEqual(c.config, &config) {
+		m.Config, c.config = &config, nil
+	}
+	if _, err := c.link.call(ctx, m); err != nil {
+		return fmt.Errorf("configure the gateway: %w", err)
+	}
+	c.config = &config
+	return nil
+}
+
+// PID is the process's id.
+func (c *Child) PID() int { return c.process.Pid }
+
+// Exited is closed when the process has ended.
+func (c *Child) Exited() <-chan struct{} { return c.exited }
+
+// Stop ends the process, frozen or not. It has no state to lose.
+func (c *Child) Stop() {
+	c.process.Kill()
+	<-c.exited
+}
