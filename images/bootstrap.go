@@ -45,7 +45,7 @@ func (p *plan) steps() ([]step, error) {
 			steps = append(steps, step{"Copying the files of " + l.name, filesHook, files})
 		}
 		for i, script := range l.Scripts {
-			steps = append(steps, step{fmt.Sprintf("Running script %d of %s", i+1, l.name), scriptHook, []byte(script)})
+			steps = append(steps, step{"Running " + l.scriptName(i), scriptHook, []byte(script)})
 		}
 	}
 	return append(steps, step{"Removing the machine's identity", scriptHook, []byte(p.Seal)}), nil

@@ -32,6 +32,10 @@ func (b builder) build(ctx context.Context) (Image, error) {
 	if err := errors.Join(makeDirs(b.tree()), makeDirs(b.out())); err != nil {
 		return Image{}, err
 	}
+	var err error
+	if image.Secrets, err = b.plan.credentials(); err != nil {
+		return Image{}, err
+	}
 	if err := b.bootstrap(ctx); err != nil {
 		return Image{}, err
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/paddock/paddock/internal/bytesize"
+	"github.com/paddock/paddock/internal/secrets"
 )
 
 // A plan holds its files in memory. Anything larger is better pushed to /work
@@ -101,6 +102,30 @@ func (e fileEntry) file(below string, data []byte, source fs.FileMode) file {
 		mode, _ = strconv.ParseInt(e.Mode, 8, 64) // validated
 	}
 	return file{Path: path.Join(e.Path, below), Mode: mode, Data: data}
+}
+
+// credentials scans all that the recipes carry into the image. The mirror is
+// part of that, since it ends up in the guest's apt sources.
+func (p *plan) credentials() ([]secrets.Finding, error) {
+	carried := []file{{Path: "/etc/apt/sources.list", Data: []byte(p.Mirror)}}
+	for _, l := range p.Layers {
+		carried = append(carried, l.Files...)
+		for i, script := range l.Scripts {
+			carried = append(carried, file{Path: l.scriptName(i), Data: []byte(script)})
+		}
+	}
+	var all []secrets.Finding
+	for _, f := range carried {
+		found, err := secrets.Scan(strings.TrimPrefix(f.Path, "/"), bytes.NewReader(f.Data))
+		if err != nil {
+			return nil, fmt.Errorf("scan %s: %w", f.Path, err)
+		}
+		for _, finding := range found {
+			finding.Path = f.Path
+			all = append(all, finding)
+		}
+	}
+	return all, nil
 }
 
 // archive packs files for a tar that runs inside the new root, where a

@@ -14,6 +14,7 @@ import (
 
 	"github.com/paddock/paddock/internal/advice"
 	"github.com/paddock/paddock/internal/jsonfile"
+	"github.com/paddock/paddock/internal/secrets"
 )
 
 const manifestVersion = 1
@@ -49,7 +50,7 @@ type Image struct {
 	Mirror   string            `json:"mirror"` // the first of the guest's apt sources
 	Built    time.Time         `json:"built"`
 	Parts    map[string]Part   `json:"parts"`
-	Secrets  []Secret          `json:"secrets,omitempty"`
+	Secrets  []secrets.Finding `json:"secrets,omitempty"`  // credentials that the recipe carried in
 	Packages map[string]string `json:"packages,omitempty"` // versions, by name
 
 	dir string
@@ -59,13 +60,6 @@ type Image struct {
 type Part struct {
 	Size   int64  `json:"size"`
 	Digest Digest `json:"digest"`
-}
-
-// A Secret is a credential that the recipe put into the image.
-type Secret struct {
-	Path        string `json:"path"`
-	Kind        string `json:"kind"`
-	Fingerprint string `json:"fingerprint"`
 }
 
 // Root returns the path of the root filesystem: raw ext4, no partition table.

@@ -67,6 +67,8 @@ type layer struct {
 	name string
 }
 
+func (l layer) scriptName(i int) string { return fmt.Sprintf("script %d of %s", i+1, l.name) }
+
 // An origin is where a recipe, or a file that it names, is read from.
 type origin struct {
 	fsys fs.FS

@@ -18,8 +18,8 @@ import (
 //
 //	DIGEST/       an image; it appears and disappears by one rename
 //	names/NAME    a symbolic link to ../DIGEST
-//	building/     the one build in progress, or what a killed one left
-//	removing/     an image on its way out
+//	.building/    the one build in progress, or what a killed one left
+//	.removing/    an image on its way out
 type Store string
 
 // ErrNotFound means that no image has the name or digest asked for.
@@ -29,8 +29,8 @@ var digestSyntax = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 func (s Store) imageDir(d Digest) string { return filepath.Join(string(s), string(d)) }
 func (s Store) namesDir() string         { return filepath.Join(string(s), "names") }
-func (s Store) buildingDir() string      { return filepath.Join(string(s), "building") }
-func (s Store) removingDir() string      { return filepath.Join(string(s), "removing") }
+func (s Store) buildingDir() string      { return filepath.Join(string(s), ".building") }
+func (s Store) removingDir() string      { return filepath.Join(string(s), ".removing") }
 
 // Find returns the image with a name, a digest, or the start of a digest.
 func (s Store) Find(nameOrDigest string) (Image, error) {
