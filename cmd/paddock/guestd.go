@@ -1,0 +1,18 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/paddock/paddock/internal/guestd"
+)
+
+func init() { register(groupInternal, newGuestd) }
+
+func newGuestd(*app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "guestd",
+		Short: "Serve the host from inside a guest",
+		Args:  asUsed,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return guestd.Serve(cmd.Context()) },
+	}
+}
