@@ -80,22 +80,24 @@ func (s scratch) buildPaddock() error {
 }
 
 // borrowImage builds the default image in the cache, which is quick when it is
-// already there, and pins the store's files against later rebuilds.
+// already there, and pins its files against later rebuilds.
 func (s scratch) borrowImage() error {
 	cmd := exec.Command(s.path("bin", "paddock"), "image", "build")
 	cmd.Env = append(os.Environ(), paths.HomeVariable+"="+string(Cache))
 	if err := quietly(cmd); err != nil {
 		return err
 	}
-	// Hidden entries are builds in progress.
-	entries, err := filepath.Glob(filepath.Join(Cache.Images(), "[^.]*"))
+	const name = "names/default"
+	target, err := os.Readlink(filepath.Join(Cache.Images(), name))
 	if err != nil {
 		return err
 	}
 	if err := os.Mkdir(s.path("borrowed"), 0o755); err != nil {
 		return err
 	}
-	return run("cp", append([]string{"-al", "-t", s.path("borrowed")}, entries...)...)
+	cmd = exec.Command("cp", "-al", "--parents", name, filepath.Base(target), s.path("borrowed"))
+	cmd.Dir = Cache.Images()
+	return quietly(cmd)
 }
 
 func run(name string, args ...string) error { return quietly(exec.Command(name, args...)) }

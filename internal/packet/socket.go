@@ -1,0 +1,140 @@
+package packet
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+)
+
+// A Token is the last eight bytes of a probe. Its upper half, the mark, is the
+// same throughout a run of the suite.
+type Token uint64
+
+const tokenSize = 8
+
+// Bytes returns the token as it ends a payload.
+func (t Token) Bytes() []byte { return be.AppendUint64(nil, uint64(t)) }
+
+// Mark returns the half that an [Ear] listens for.
+func (t Token) Mark() uint32 { return uint32(t >> 32) }
+
+// SendFrame puts a frame on a link of the calling thread's namespace, past its
+// routes and IP rules.
+func SendFrame(link int, frame []byte) error {
+	return send(unix.AF_PACKET, 0, frame, &unix.SockaddrLinklayer{Ifindex: link})
+}
+
+// SendIP routes an IPv4 packet from the calling thread's namespace, as one of
+// its programs would.
+func SendIP(to netip.Addr, ip []byte) error {
+	return send(unix.AF_INET, unix.IPPROTO_RAW, ip, &unix.SockaddrInet4{Addr: to.As4()})
+}
+
+func send(family, protocol int, data []byte, to unix.Sockaddr) error {
+	fd, err := unix.Socket(family, unix.SOCK_RAW|unix.SOCK_CLOEXEC, protocol)
+	if err != nil {
+		return fmt.Errorf("open a raw socket: %w", err)
+	}
+	// Closing a packet socket waits out an RCU grace period, some tens of milliseconds.
+	defer func() { go unix.Close(fd) }()
+	return unix.Sendto(fd, data, 0, to)
+}
+
+// An Ear hears the packets that bear one mark, in the namespace where it was
+// opened. The kernel does the choosing, so no other traffic is ever read.
+type Ear struct{ fd int }
+
+// A Sighting is a probe that an Ear heard.
+type Sighting struct {
+	Token    Token
+	Link     int // where the ear hears links
+	Outgoing bool
+	Data     []byte // from the network header on
+}
+
+// HearLinks hears what crosses any link: arrivals before all rules, and
+// departures after them.
+func HearLinks(mark uint32) (*Ear, error) {
+	all := binary.NativeEndian.Uint16(words(unix.ETH_P_ALL))
+	// The socket is deaf until it is bound, by when it has its filter.
+	ear, err := newEar(unix.AF_PACKET, unix.SOCK_DGRAM, 0, mark)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Bind(ear.fd, &unix.SockaddrLinklayer{Protocol: all}); err != nil {
+		return nil, errors.Join(err, ear.Close())
+	}
+	return ear, nil
+}
+
+// HearDeliveries hears the IPv4 packets of one protocol that the rules have let
+// in, whether or not a program listens on their port.
+func HearDeliveries(protocol Protocol, mark uint32) (*Ear, error) {
+	return newEar(unix.AF_INET, unix.SOCK_RAW, int(protocol), mark)
+}
+
+func newEar(family, kind, protocol int, mark uint32) (*Ear, error) {
+	program, err := bpf.Assemble([]bpf.Instruction{
+		bpf.LoadExtension{Num: bpf.ExtLen},
+		bpf.ALUOpConstant{Op: bpf.ALUOpSub, Val: tokenSize},
+		bpf.TAX{},
+		bpf.LoadIndirect{Size: 4},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: mark, SkipFalse: 1},
+		bpf.RetConstant{Val: 1 << 16},
+		bpf.RetConstant{},
+	})
+	if err != nil {
+		return nil, err
+	}
+	filter := make([]unix.SockFilter, len(program))
+	for i, step := range program {
+		filter[i] = unix.SockFilter{Code: step.Op, Jt: step.Jt, Jf: step.Jf, K: step.K}
+	}
+	fd, err := unix.Socket(family, kind|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, protocol)
+	if err != nil {
+		return nil, fmt.Errorf("open a raw socket: %w", err)
+	}
+	err = errors.Join(
+		unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}),
+		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, 4<<20),
+	)
+	if err != nil {
+		return nil, errors.Join(err, unix.Close(fd))
+	}
+	return &Ear{fd}, nil
+}
+
+// Drain returns what the ear has heard since the last call, without waiting. It
+// fails if the ear has missed anything: a guest that has seen the mark could
+// flood it, and its silence would then prove nothing.
+func (e *Ear) Drain() ([]Sighting, error) {
+	const most = 4096
+	var heard []Sighting
+	for buf := make([]byte, 4096); len(heard) < most; {
+		n, from, err := unix.Recvfrom(e.fd, buf, 0)
+		if errors.Is(err, unix.EAGAIN) {
+			return heard, nil
+		} else if err != nil {
+			return heard, err
+		}
+		s := Sighting{Data: append([]byte(nil), buf[:n]...)}
+		if n >= tokenSize {
+			s.Token = Token(be.Uint64(buf[n-tokenSize:]))
+		}
+		if link, ok := from.(*unix.SockaddrLinklayer); ok {
+			s.Link, s.Outgoing = link.Ifindex, link.Pkttype == unix.PACKET_OUTGOING
+		}
+		heard = append(heard, s)
+	}
+	return heard, ErrFlooded
+}
+
+// ErrFlooded means that an ear may have missed a probe.
+var ErrFlooded = errors.New("something is flooding the suite with copies of its probes")
+
+// Close closes the ear.
+func (e *Ear) Close() error { return unix.Close(e.fd) }

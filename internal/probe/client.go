@@ -1,0 +1,123 @@
+package probe
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+)
+
+// Client asks a probe for things. Its methods may be called at the same time.
+type Client struct {
+	requests chan request
+	alive    context.Context // its cause says why the probe is gone
+	end      context.CancelCauseFunc
+	ended    chan struct{}
+
+	mu      sync.Mutex
+	lastID  int
+	waiting map[int]chan Answer
+}
+
+// A Launcher runs the probe program on the given streams until it ends.
+type Launcher func(stdin io.Reader, stdout io.Writer) error
+
+// Start launches a probe.
+func Start(launch Launcher) *Client {
+	c := &Client{requests: make(chan request), ended: make(chan struct{}), waiting: map[int]chan Answer{}}
+	c.alive, c.end = context.WithCancelCause(context.Background())
+	stdin, requests := io.Pipe()
+	answers, stdout := io.Pipe()
+	context.AfterFunc(c.alive, func() { requests.Close(); answers.Close() })
+	go func() {
+		defer close(c.ended)
+		stdout.CloseWithError(cmp.Or(launch(stdin, stdout), errors.New("it ended early")))
+	}()
+	go c.write(requests)
+	go func() { c.end(fmt.Errorf("the probe in the guest failed: %w", c.read(answers))) }()
+	return c
+}
+
+// Close asks the probe to end. The channel closes once its launcher has returned.
+func (c *Client) Close() <-chan struct{} {
+	c.end(errors.New("the probe was closed"))
+	return c.ended
+}
+
+func (c *Client) write(w io.Writer) {
+	for lines := json.NewEncoder(w); ; {
+		select {
+		case r := <-c.requests:
+			_ = lines.Encode(r) // read reports a broken probe
+		case <-c.alive.Done():
+			return
+		}
+	}
+}
+
+func (c *Client) read(r io.Reader) error {
+	lines := bufio.NewScanner(r)
+	lines.Buffer(nil, maxLine)
+	for lines.Scan() {
+		var a Answer
+		if err := json.Unmarshal(lines.Bytes(), &a); err != nil {
+			return fmt.Errorf("it wrote %.60q", lines.Bytes())
+		}
+		c.mu.Lock()
+		waiter := c.waiting[a.ID]
+		delete(c.waiting, a.ID)
+		c.mu.Unlock()
+		if waiter == nil {
+			return errors.New("it answered what nobody asked")
+		}
+		waiter <- a
+	}
+	return cmp.Or(lines.Err(), io.ErrUnexpectedEOF)
+}
+
+func (c *Client) ask(ctx context.Context, r request) (Answer, error) {
+	answer := make(chan Answer, 1)
+	c.mu.Lock()
+	c.lastID++
+	r.ID, c.waiting[c.lastID] = c.lastID, answer
+	c.mu.Unlock()
+	for unsent := c.requests; ; {
+		select {
+		case unsent <- r:
+			unsent = nil
+		case a := <-answer:
+			return a, nil
+		case <-c.alive.Done():
+			return Answer{}, context.Cause(c.alive)
+		case <-ctx.Done():
+			return Answer{}, fmt.Errorf("no answer from the guest: %w", context.Cause(ctx))
+		}
+	}
+}
+
+// Send puts a frame on the guest's link.
+func (c *Client) Send(ctx context.Context, f Frame) error {
+	_, err := succeeded(c.ask(ctx, request{Frame: &f}))
+	return err
+}
+
+// Dial makes a connection. An error means that it was not even tried.
+func (c *Client) Dial(ctx context.Context, e Exchange) (Answer, error) {
+	return c.ask(ctx, request{Dial: &e})
+}
+
+// Script returns the output of a shell script, or an error if any step fails.
+func (c *Client) Script(ctx context.Context, script string) (string, error) {
+	return succeeded(c.ask(ctx, request{Script: script}))
+}
+
+func succeeded(a Answer, err error) (string, error) {
+	if err == nil && a.Failure != "" {
+		err = fmt.Errorf("in the guest: %.300s", a.Failure)
+	}
+	return string(a.Output), err
+}
