@@ -151,7 +151,7 @@ func (x *exchange) redact(s string) string {
 func (x *exchange) WriteHeader(status int) {
 	if x.route != nil {
 		for name, values := range x.Header() {
-			if strings.Contains(strings.ToLower(name), strings.ToLower(x.Value)) {
+			if strings.Contains(strings.ToLower(name), strings.ToLower(x.core())) {
 				delete(x.Header(), name)
 				x.log.Redacted++
 			}

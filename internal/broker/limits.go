@@ -52,7 +52,7 @@ func isPlain(decoded string) bool {
 }
 
 // matches compares segment by segment. A * stands for any part of one segment,
-// and a final /** for everything below. Servers differ on whether %2F parts
+// and ** for any number of them. Servers differ on whether %2F parts
 // segments, so the pattern must fit either way.
 func matches(pattern string, u *url.URL) bool {
 	joined := strings.NewReplacer("%2F", "%00", "%2f", "%00").Replace(u.EscapedPath())
@@ -64,12 +64,15 @@ func fits(pattern, name string) bool {
 	if name == "" {
 		name = "/"
 	}
-	if above, ok := strings.CutSuffix(pattern, "/**"); ok {
-		segments := strings.Split(name, "/")
-		pattern, name = above, strings.Join(segments[:min(len(segments), strings.Count(above, "/")+1)], "/")
+	want, have := strings.Split(pattern, "/"), strings.Split(name, "/")
+	if i := slices.Index(want, "**"); i >= 0 && len(have) >= len(want)-1 {
+		want = slices.Delete(want, i, i+1)
+		have = slices.Delete(have, i, i+len(have)-len(want))
 	}
-	ok, _ := path.Match(pattern, name) // checkPattern has seen it
-	return ok
+	return slices.EqualFunc(want, have, func(pattern, segment string) bool {
+		ok, _ := path.Match(pattern, segment) // checkPattern has seen it
+		return ok
+	})
 }
 
 func checkPattern(pattern string) error {
@@ -79,8 +82,8 @@ func checkPattern(pattern string) error {
 	if !strings.HasPrefix(pattern, "/") {
 		return errors.New("must start with /")
 	}
-	if strings.Contains(strings.TrimSuffix(pattern, "/**"), "**") {
-		return errors.New("may have ** only as its last segment")
+	if strings.Contains(strings.Replace(pattern+"/", "/**/", "/", 1), "**") {
+		return errors.New("may have ** once, as a whole segment")
 	}
 	return nil
 }

@@ -20,14 +20,14 @@ type redactor [][]byte
 // newRedactor covers the value and the ways in which servers quote a header.
 func newRedactor(r Route) redactor {
 	var forms []string
-	for _, s := range []string{r.Value, r.credential()} {
+	for _, s := range []string{r.core(), r.credential()} {
 		quoted, _ := json.Marshal(s) // a string always encodes
 		forms = append(forms, s, url.QueryEscape(s), url.PathEscape(s), html.EscapeString(s), hex.EncodeToString([]byte(s)),
 			string(quoted[1:len(quoted)-1]), strings.NewReplacer(`"`, `\"`, `\`, `\\`).Replace(s), strings.ReplaceAll(s, "/", `\/`))
 	}
 	// Inside longer base64 text the value can start at any of three offsets.
 	for skip := range 3 {
-		whole := []byte(r.Value[skip:])
+		whole := []byte(r.core()[skip:])
 		whole = whole[:len(whole)/3*3]
 		forms = append(forms, base64.StdEncoding.EncodeToString(whole), base64.URLEncoding.EncodeToString(whole))
 	}

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"unicode"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -55,7 +56,7 @@ func (t Target) Validate() error {
 	switch name, prefix := t.header(); {
 	case !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(prefix):
 		fail(`header: must be a name such as x-api-key, or a name and a prefix such as "Authorization: Bearer"`)
-	case len(prefix) > 16 || strings.Contains(prefix, " "):
+	case len(prefix) > 16 || strings.ContainsFunc(prefix, func(r rune) bool { return r != '-' && !unicode.IsLetter(r) }):
 		fail("header: takes one short word before the value, such as Bearer, and never the value itself")
 	case slices.Contains([]string{"host", "content-length", "transfer-encoding", "connection", "accept-encoding"}, strings.ToLower(name)):
 		fail("header: HTTP needs %s for itself", name)
@@ -94,6 +95,14 @@ func CheckValue(value string) error {
 func (t Target) header() (name, prefix string) {
 	name, prefix, _ = strings.Cut(t.Header, ":")
 	return strings.TrimSpace(name), strings.TrimSpace(prefix)
+}
+
+// core is the value without a word such as Bearer that was stored with it.
+func (r Route) core() string {
+	if last := r.Value[strings.LastIndexByte(r.Value, ' ')+1:]; len(last) >= MinValue {
+		return last
+	}
+	return r.Value
 }
 
 // credential is the value as the upstream receives it.

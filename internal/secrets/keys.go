@@ -3,9 +3,16 @@ package secrets
 import (
 	"bytes"
 	"iter"
+	"slices"
 )
 
 const privateKey Kind = "private key"
+
+// published are keys that ship outside a test folder in trees that everybody
+// has, and so are nobody's secret.
+var published = []Fingerprint{
+	"sha256:a3f46e15e822", // Go: src/crypto/x509/platform_root_key.pem
+}
 
 // privateKeys finds PEM, OpenSSH and PGP private keys, also inside the strings
 // of JSON or source code. A header with no key behind it is only a parser.
@@ -20,10 +27,13 @@ func privateKeys(text []byte) iter.Seq[match] {
 			}
 			footer := end + string(label) + dashes
 			if i := bytes.Index(body, []byte(footer)); i >= 0 {
+				if bytes.Contains(body[:i], []byte("EXAMPLE")) || bytes.Contains(body[:i], []byte("...")) {
+					continue
+				}
 				block = block[:len(block)-len(body)+i+len(footer)]
 				body = body[:i]
 			}
-			if startsWithKey(body) && !yield(match{at, privateKey, block}) {
+			if startsWithKey(body) && !slices.Contains(published, fingerprint(block)) && !yield(match{at, privateKey, block}) {
 				return
 			}
 		}

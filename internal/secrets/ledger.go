@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/paddock/paddock/internal/chronicle"
 	"github.com/paddock/paddock/internal/jsonfile"
 	"github.com/paddock/paddock/internal/operator"
 	"github.com/paddock/paddock/internal/paths"
@@ -76,10 +77,14 @@ func Expose(files paths.Guest, via Via, findings []Finding) error {
 		seen[e.key()] = true
 	}
 	var fresh []Exposure
+	var records []chronicle.Record
+	user := operator.Current().Name
 	for _, f := range findings {
 		if e := (Exposure{time.Now().UTC(), via, f}); !seen[e.key()] {
 			seen[e.key()] = true
 			fresh = append(fresh, e)
+			records = append(records, chronicle.Record{Kind: chronicle.Secret, Action: "expose", User: user,
+				Detail: fmt.Sprintf("%s (%s) by %s", f, f.Fingerprint, via)})
 		}
 	}
 	if len(fresh) == 0 {
@@ -88,7 +93,7 @@ func Expose(files paths.Guest, via Via, findings []Finding) error {
 	if err := appendLedger(files, fresh); err != nil {
 		return fmt.Errorf("record what enters %s: %w", files.Name, err)
 	}
-	return nil
+	return chronicle.Append(files, records...)
 }
 
 // ExposeEnv is Expose for the credentials among NAME=value pairs.

@@ -70,15 +70,14 @@ func isSSHKey(base string) bool {
 // that speaks TLS or SSH keeps well-formed private keys there, which guard
 // nothing. Issued tokens count there as anywhere.
 func isFixture(name string) bool {
-	folders := strings.Split(path.Dir(name), "/")
-	if strings.HasSuffix(name, "_test.go") || slices.ContainsFunc(folders, func(f string) bool {
+	folders, base := strings.Split(path.Dir(name), "/"), path.Base(name)
+	if strings.Contains(base, "_test.go") || slices.ContainsFunc(folders, func(f string) bool {
 		return f == "testdata" || f == "fixtures" || f == "__fixtures__"
 	}) {
 		return true
 	}
 	// People also call a scratch folder "test", so that name excuses less: not
 	// the top of the tree, and not a file that is a credential by name.
-	base := path.Base(name)
 	return slices.Contains([]string{".pem", ".key"}, path.Ext(base)) &&
 		slices.ContainsFunc(folders[min(2, len(folders)):], func(f string) bool { return f == "test" || f == "tests" })
 }

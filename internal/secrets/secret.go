@@ -32,6 +32,10 @@ func (s Secret) Validate() error {
 	if s.Env != "" && s.Env == s.URLEnv {
 		problems = append(problems, fmt.Errorf("env and url-env are both %s", s.Env))
 	}
+	// Git compares remotes as text, so /team would also capture /team-two.
+	if s.Git && s.Upstream != "" && !strings.HasSuffix(s.Upstream, ".git") && !strings.HasSuffix(s.Upstream, "/") {
+		problems = append(problems, errors.New("upstream: for git, end it in .git for one repository, or in / for all below"))
+	}
 	return errors.Join(problems...)
 }
 
@@ -40,7 +44,7 @@ func checkVariable(field, name string) error {
 	case name == "":
 		return nil
 	case len(word.span([]byte(name))) < len(name) || strings.Contains(name, "-") || name[0] <= '9' || len(name) > 128:
-		return fmt.Errorf("%s: %.40q is not the name of a variable, such as API_KEY", field, Redact(name))
+		return fmt.Errorf("%s: must be the name of a variable, such as API_KEY, and nothing more", field)
 	case slices.Contains([]string{"PATH", "HOME", "SHELL", "USER"}, name) || strings.HasPrefix(name, "GIT_CONFIG_"):
 		return fmt.Errorf("%s: the guest needs %s for itself", field, name)
 	}
@@ -54,7 +58,7 @@ func (s Secret) clash(other Secret) string {
 			return "the variable " + name
 		}
 	}
-	if s.Git && other.Git && s.gitPrefix() == other.gitPrefix() {
+	if s.Git && other.Git && s.Upstream == other.Upstream {
 		return "the git address " + s.Upstream
 	}
 	return ""
@@ -63,13 +67,14 @@ func (s Secret) clash(other Secret) string {
 // BaseURL is what the guest uses in the upstream's place.
 func (s Secret) BaseURL(at netip.AddrPort) string { return fmt.Sprintf("http://%s/%s", at, s.Label) }
 
-// gitPrefix is the start of the remotes that the secret is for. Git compares
-// text, so without the slash /team would also capture /team-two.
-func (s Secret) gitPrefix() string {
-	if strings.HasSuffix(s.Upstream, ".git") {
-		return s.Upstream
+// gitRemotes returns the starts of the remotes that the secret is for: over
+// HTTPS, and over SSH, for which the guest has no key.
+func (s Secret) gitRemotes() []string {
+	remotes := []string{s.Upstream}
+	if host, below, _ := strings.Cut(strings.TrimPrefix(s.Upstream, "https://"), "/"); !strings.Contains(host, ":") {
+		remotes = append(remotes, "git@"+host+":"+below)
 	}
-	return strings.TrimSuffix(s.Upstream, "/") + "/"
+	return remotes
 }
 
 func environment(list []Secret, at netip.AddrPort) []string {
@@ -83,13 +88,16 @@ func environment(list []Secret, at netip.AddrPort) []string {
 		if s.URLEnv != "" {
 			env = append(env, s.URLEnv+"="+base)
 		}
-		if s.Git {
-			if strings.HasSuffix(s.gitPrefix(), "/") {
-				base += "/"
-			}
+		if !s.Git {
+			continue
+		}
+		if strings.HasSuffix(s.Upstream, "/") {
+			base += "/"
+		}
+		for _, remote := range s.gitRemotes() {
 			env = append(env,
 				fmt.Sprintf("GIT_CONFIG_KEY_%d=url.%s.insteadOf", rewrites, base),
-				fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", rewrites, s.gitPrefix()))
+				fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", rewrites, remote))
 			rewrites++
 		}
 	}

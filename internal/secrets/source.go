@@ -1,0 +1,134 @@
+package secrets
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/user"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/paddock/paddock/internal/broker"
+	"github.com/paddock/paddock/internal/operator"
+)
+
+// commandLimit leaves time to unlock a password manager.
+const commandLimit = 5 * time.Minute
+
+// Source says where a value comes from. It is never an argument, which every
+// user of the host could read.
+type Source struct {
+	File    string    // or
+	Command string    // for the shell, or else
+	Stdin   io.Reader // which is asked without echo if it is a terminal
+	Stderr  io.Writer
+}
+
+// Read returns the value, without the white space and byte order mark that
+// editors and echo add.
+func (s Source) Read(ctx context.Context) (string, error) {
+	read, from := s.readStdin, "standard input"
+	if s.File != "" {
+		read, from = s.readFile, s.File
+	} else if s.Command != "" {
+		read, from = s.readCommand, "the command"
+	}
+	value, err := read(ctx)
+	if err == nil {
+		value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff"))
+		err = broker.CheckValue(value)
+	}
+	if err != nil {
+		return "", fmt.Errorf("read the secret from %s: %w", from, err)
+	}
+	return value, nil
+}
+
+func (s Source) readFile(ctx context.Context) (string, error) {
+	return interruptibly(ctx, func() ([]byte, error) {
+		f, err := os.Open(s.File) // waits, if it is a pipe
+		if err != nil {
+			return nil, errors.Unwrap(err)
+		}
+		defer f.Close()
+		return readBounded(f)
+	})
+}
+
+func (s Source) readStdin(ctx context.Context) (string, error) {
+	f, ok := s.Stdin.(*os.File)
+	if !ok || !term.IsTerminal(int(f.Fd())) {
+		return interruptibly(ctx, func() ([]byte, error) { return readBounded(s.Stdin) })
+	}
+	fd := int(f.Fd())
+	state, err := term.GetState(fd)
+	if err != nil {
+		return "", err
+	}
+	defer term.Restore(fd, state) // after Ctrl-C, ReadPassword never returns to do so
+	fmt.Fprint(s.Stderr, "Value (not shown): ")
+	defer fmt.Fprintln(s.Stderr)
+	return interruptibly(ctx, func() ([]byte, error) { return term.ReadPassword(fd) })
+}
+
+// readCommand runs the command as whoever ran sudo, whose password manager it is.
+func (s Source) readCommand(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, commandLimit)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", s.Command)
+	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = s.Stdin, s.Stderr, time.Second
+	if who := operator.Current(); who.UID != os.Geteuid() {
+		account, err := user.Lookup(who.Name)
+		if err != nil {
+			return "", err
+		}
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(who.UID), Gid: uint32(who.GID)}}
+		cmd.Env = append(os.Environ(), "HOME="+account.HomeDir, "USER="+who.Name, "LOGNAME="+who.Name)
+	}
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		return "", err
+	}
+	if err := cmd.Start(); err != nil {
+		return "", err
+	}
+	value, err := interruptibly(ctx, func() ([]byte, error) { return readBounded(out) })
+	if err != nil {
+		cancel()
+		_ = cmd.Wait() // killed, for the reason in err
+		return "", err
+	}
+	return value, cmd.Wait()
+}
+
+func readBounded(r io.Reader) ([]byte, error) {
+	const limit = 2 * broker.MaxValue // with room for white space
+	data, err := io.ReadAll(io.LimitReader(r, limit))
+	if len(data) == limit {
+		err = fmt.Errorf("the value is longer than %d bytes", broker.MaxValue)
+	}
+	return data, err
+}
+
+// interruptibly gives up on a read that cannot be cancelled.
+func interruptibly(ctx context.Context, read func() ([]byte, error)) (string, error) {
+	var data []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		data, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return string(data), err
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+}
