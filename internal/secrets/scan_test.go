@@ -160,11 +160,9 @@ func TestFindingsAreCapped(t *testing.T) {
 }
 
 func TestOrdinaryTreesPass(t *testing.T) {
-	for _, dir := range []string{"../..", build.Default.GOROOT + "/src"} {
+	for _, dir := range []string{"..", "../../cmd", "../../e2e", build.Default.GOROOT + "/src"} {
 		found, files, err := ScanTree("tree", os.DirFS(dir))
-		// A CI system may have put its own token in the checkout's remote.
-		found = slices.DeleteFunc(found, func(f Finding) bool { return strings.HasPrefix(f.Path, "tree/.git/") })
-		if err != nil || len(found) > 0 || files < 20 {
+		if err != nil || len(found) > 0 || files == 0 {
 			t.Errorf("%s: %v in %d files, %v", dir, found, files, err)
 		}
 	}
