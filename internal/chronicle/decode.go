@@ -48,6 +48,9 @@ func decodeTraffic(line []byte, r *Record) bool {
 		s.failed = s.failed || !s.skip("]")
 	}
 	r.Detail = s.text(`,"detail":`)
+	if r.Port == 0 {
+		s.skip(`,"port":0`)
+	}
 	return !s.failed && s.rest == "}" && r.Time.UnmarshalText([]byte(stamp)) == nil
 }
 

@@ -19,10 +19,9 @@ func (r *Record) AppendLine(b []byte) []byte {
 	case Connection:
 		l.column(string(r.Verdict), len(Allow))
 		l.column(r.Proto, len("icmp"))
-		if l = append(l, ' '); r.Port == 0 {
-			l = r.Dst.AppendTo(l)
-		} else {
-			l = netip.AddrPortFrom(r.Dst, r.Port).AppendTo(l)
+		l = r.Dst.WithZone("").AppendTo(append(l, ' '))
+		if r.Port != 0 {
+			l = strconv.AppendUint(append(l, ':'), uint64(r.Port), 10)
 		}
 		l.words(r.Host)
 	case DNS:

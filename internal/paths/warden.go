@@ -18,11 +18,11 @@ func (g Guest) ChronicleEventsPrefix() string { return filepath.Join(g.Chronicle
 // WardenLock is locked for as long as the guest's warden lives.
 func (g Guest) WardenLock() string { return filepath.Join(g.Run(), "warden.lock") }
 
-// WardenSocket is where the warden takes requests from root.
+// WardenSocket is where the warden takes requests.
 func (g Guest) WardenSocket() string { return filepath.Join(g.Run(), "warden.sock") }
 
-// WardenHealth is the warden's latest word on the guard.
-func (g Guest) WardenHealth() string { return filepath.Join(g.Run(), "health.json") }
+// WardenTally says how many of the guard's records the chronicle accounts for.
+func (g Guest) WardenTally() string { return filepath.Join(g.Run(), "tally.json") }
 
 // WardenLog receives the standard error of a warden that systemd did not start.
 func (g Guest) WardenLog() string { return filepath.Join(g.Run(), "warden.log") }

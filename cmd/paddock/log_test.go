@@ -1,0 +1,90 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/netip"
+	"os"
+	"regexp"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/paddock/paddock/internal/chronicle"
+	"github.com/paddock/paddock/internal/paths"
+)
+
+// chronicleOfTraffic makes the chronicle of a guest "g": lookups and
+// connections by turns, over a thousand hosts, every tenth connection denied.
+func chronicleOfTraffic(t testing.TB, records int) paths.Guest {
+	files := paths.Home(t.TempDir()).Guest("g")
+	t.Setenv(paths.HomeVariable, string(files.Home))
+	var batch []chronicle.Record
+	for i := range records / 2 {
+		host, addr := fmt.Sprintf("host-%d.example.com", i%1000), netip.AddrFrom4([4]byte{198, 51, 100, byte(i)})
+		verdict := chronicle.Allow
+		if i%10 == 9 {
+			verdict = chronicle.Deny
+		}
+		batch = append(batch,
+			chronicle.Record{Kind: chronicle.DNS, Verdict: chronicle.Allow, Host: host, Type: "A", Answers: []netip.Addr{addr}},
+			chronicle.Record{Kind: chronicle.Connection, Verdict: verdict, Host: host, Proto: "tcp", Dst: addr, Port: 443, Rule: "internet"})
+		if len(batch) == 1000 || i == records/2-1 {
+			if err := chronicle.Append(files, batch...); err != nil {
+				t.Fatal(err)
+			}
+			batch = batch[:0]
+		}
+	}
+	return files
+}
+
+func TestLog(t *testing.T) {
+	chronicleOfTraffic(t, 20)
+	for _, c := range []struct {
+		args          string
+		status, lines int
+		want          string
+	}{
+		{"g", 0, 20, "connection allow tcp  198.51.100.0:443 host-0.example.com"},
+		{"g --denied --json", 0, 1, `"verdict":"deny","proto":"tcp","dst":"198.51.100.9","port":443,"rule":"internet","host":"host-9.example.com"`},
+		{"g --kind DNS,exec --since 1h", 0, 10, "host-3.example.com is 198.51.100.3"},
+		{"g --since 2999-01-01", 0, 0, ""},
+		{"g --summary --denied", 0, 2, "443/tcp"},
+		{"g --kind conection", exitUsage, 0, `--kind: "conection" is not one of connection, dns`},
+		{"g --since soon", exitUsage, 0, `--since: "soon" is neither`},
+		{"g --summary --follow", exitUsage, 0, "follow"},
+		{"g --manifest 1", exitFailed, 0, `no manifest "1"`},
+		{"other", exitFailed, 0, "no guest named other"},
+	} {
+		var stdout, stderr bytes.Buffer
+		status := run(t.Context(), strings.Fields("log "+c.args), nil, &stdout, &stderr)
+		if all := stdout.String() + stderr.String(); status != c.status || strings.Count(stdout.String(), "\n") != c.lines || !strings.Contains(all, c.want) {
+			t.Errorf("log %s: status %d and\n%s\nwant status %d, %d lines and %q", c.args, status, all, c.status, c.lines, c.want)
+		}
+	}
+}
+
+// BenchmarkLog reads a million records. The peak is that of the whole process.
+func BenchmarkLog(b *testing.B) {
+	chronicleOfTraffic(b, 1_000_000)
+	for _, flag := range []string{"--summary", "--denied", "--json=false", "--json"} {
+		b.Run(flag, func(b *testing.B) {
+			debug.FreeOSMemory()
+			os.WriteFile("/proc/self/clear_refs", []byte("5"), 0) // resets the peak
+			for b.Loop() {
+				if status := run(b.Context(), []string{"log", "g", flag}, nil, io.Discard, os.Stderr); status != 0 {
+					b.Fatal("status", status)
+				}
+			}
+			status, err := os.ReadFile("/proc/self/status")
+			if err != nil {
+				b.Fatal(err)
+			}
+			kib, _ := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+			b.ReportMetric(kib/1024, "peak-MiB")
+		})
+	}
+}

@@ -1,0 +1,76 @@
+package chronicle
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/paddock/paddock/internal/operator"
+)
+
+// as runs f with the whole process acting as user.
+func as(t *testing.T, user operator.User, f func()) {
+	t.Helper()
+	check(t, errors.Join(syscall.Setegid(user.GID), syscall.Seteuid(user.UID)))
+	defer func() { check(t, errors.Join(syscall.Seteuid(0), syscall.Setegid(0))) }()
+	f()
+}
+
+func TestOwnerAddsOwnKindsOnly(t *testing.T) {
+	defer syscall.Umask(syscall.Umask(0o077))
+	files := prepared(t)
+	check(t, Append(files, Record{Kind: Lifecycle, Action: "up"}, connection(1)))
+	as(t, owner, func() {
+		check(t, Append(files, Record{Kind: Exec, Action: "run", User: "root"}))
+		for _, r := range []Record{{Kind: Lifecycle}, {Kind: Policy}, connection(1), {Kind: Secret, Method: "GET"}} {
+			if Append(files, r) == nil {
+				t.Errorf("the owner added %+v", r)
+			}
+		}
+		for _, s := range []stream{trafficStream(files), eventStream(files, 0)} {
+			for _, err := range []error{
+				os.WriteFile(s.segment(0), nil, 0o644), os.WriteFile(s.segment(9), nil, 0o644),
+				os.Remove(s.segment(0)), os.Rename(s.dir, s.dir+".old"),
+			} {
+				if !errors.Is(err, fs.ErrPermission) {
+					t.Errorf("the owner changes %s: %v", s.dir, err)
+				}
+			}
+		}
+		// By hand, in the one file that the owner can write.
+		appendRaw(t, eventStream(files, owner.UID).segment(0),
+			`{"version":1,"time":"2026-01-01T00:00:00Z","kind":"policy","action":"forged"}`+"\n"+`{"version":99}`+"\n")
+		wantStory(t, files, "connection ", "lifecycle up", "exec run", "gap 2")
+	})
+	if r := collect(t, Read(t.Context(), files, Filter{Kinds: []Kind{Exec}}))[0]; r.User == "root" {
+		t.Error("the owner wrote a record in root's name")
+	}
+}
+
+func TestOthersCannotRead(t *testing.T) {
+	files := prepared(t)
+	colleague := operator.User{UID: owner.UID + 1, GID: owner.GID}
+	refused := func() {
+		if err := firstError(Read(t.Context(), files, Filter{})); err == nil || !strings.Contains(err.Error(), "only root and the owner") {
+			t.Errorf("got %v", err)
+		}
+	}
+	as(t, colleague, refused)
+	as(t, owner, func() { check(t, Append(files, Record{Kind: Exec, Action: "before"})) })
+
+	check(t, Prepare(files, colleague))
+	as(t, owner, refused)
+	as(t, colleague, func() { wantStory(t, files, "exec before") })
+}
+
+func TestRootReadsOnlyPlainFilesOfTheOwner(t *testing.T) {
+	files := prepared(t)
+	check(t, Append(files, Record{Kind: Exec, Action: "root's", Time: time.Now()}))
+	own, roots := eventStream(files, owner.UID), eventStream(files, 0).segment(0)
+	check(t, errors.Join(os.Symlink(roots, own.segment(0)), os.Link(roots, own.segment(1)), syscall.Mkfifo(own.segment(2), 0o644)))
+	wantStory(t, files, "exec root's")
+}
