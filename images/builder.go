@@ -108,14 +108,15 @@ func inventory(tree *os.Root) (packages map[string]string, mirror string, err er
 // copyBootFiles takes out the newest kernel and its initrd, to which Debian
 // keeps links at the top of the tree.
 func (b builder) copyBootFiles(tree *os.Root) error {
-	for from, to := range map[string]string{"vmlinuz": kernelFile, "initrd.img": initrdFile} {
-		data, err := tree.ReadFile(from)
-		if err != nil {
-			return fmt.Errorf("find the %s: %w", to, err)
-		}
-		if err := os.WriteFile(filepath.Join(b.out(), to), data, 0o444); err != nil {
-			return err
-		}
+	kernel, err := tree.ReadFile("vmlinuz")
+	if err != nil {
+		return fmt.Errorf("find the kernel: %w", err)
 	}
-	return nil
+	initrd, err := tree.ReadFile("initrd.img")
+	if err != nil {
+		return fmt.Errorf("find the initrd: %w", err)
+	}
+	return errors.Join(
+		os.WriteFile(filepath.Join(b.out(), kernelFile), quickest(kernel), 0o444),
+		os.WriteFile(filepath.Join(b.out(), initrdFile), initrd, 0o444))
 }
