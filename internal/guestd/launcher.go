@@ -24,6 +24,7 @@ type job struct {
 	dir      string // relative to the default, which is the user's home
 	inWork   bool   // the default is /work instead, if that is mounted
 	terminal *terminal
+	log      string // a file that takes the place of the output pipes
 }
 
 // A launcher starts processes the way a login would.
@@ -44,7 +45,7 @@ func (l *launcher) start(j job) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	streams, err := openStreams(j.terminal, user)
+	streams, err := openStreams(j, user)
 	if err != nil {
 		return nil, fmt.Errorf("make the command's streams: %w", err)
 	}

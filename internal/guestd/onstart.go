@@ -2,9 +2,7 @@ package guestd
 
 import (
 	"fmt"
-	"io"
 	"os"
-	"strings"
 	"time"
 )
 
@@ -17,29 +15,29 @@ const (
 
 // onStart runs the configured commands in the background, once a boot.
 func (m *machine) onStart() {
-	if len(m.seed.OnStart) == 0 || os.Mkdir(startedFile, 0o755) != nil {
-		return
+	if len(m.seed.OnStart) > 0 && os.Mkdir(startedFile, 0o755) == nil {
+		go m.launcher.runInOrder(m.seed.OnStart, onStartLog)
 	}
-	go func() {
-		log := io.Discard
-		if f, err := os.Create(onStartLog); err == nil {
-			defer f.Close()
-			log = f
-		}
-		m.launcher.runInOrder(m.seed.OnStart, log)
-	}()
 }
 
-// runInOrder runs each script as root in /work. One that fails does not keep
-// the next from running.
-func (l *launcher) runInOrder(scripts []string, log io.Writer) {
+// runInOrder runs each script as root in /work. Neither one that fails nor a
+// log that cannot be written keeps the next from running.
+func (l *launcher) runInOrder(scripts []string, logPath string) {
+	log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o644)
+	if err != nil {
+		logPath = os.DevNull
+	}
+	defer log.Close()
 	for _, script := range scripts {
 		fmt.Fprintf(log, "%s $ %s\n", time.Now().Format(time.RFC3339), script)
-		p, err := l.start(job{script: &script, inWork: true})
+		p, err := l.start(job{script: &script, inWork: true, log: logPath})
 		if err != nil {
 			fmt.Fprintln(log, "paddock:", err)
-		} else if status := shellStatus(<-p.relay(strings.NewReader(""), log, log)); status != 0 {
+			continue
+		}
+		if status := shellStatus(p.tree.wait()); status != 0 {
 			fmt.Fprintln(log, "paddock: exit status", status)
 		}
+		p.tree.release()
 	}
 }

@@ -27,22 +27,18 @@ type process struct {
 // attach connects the process to a channel. The status comes once it has ended
 // and all that it wrote has been sent.
 func (p *process) attach(channel ssh.Channel) <-chan syscall.WaitStatus {
-	return p.relay(channel, channel, channel.Stderr())
-}
-
-func (p *process) relay(stdin io.Reader, stdout, stderr io.Writer) <-chan syscall.WaitStatus {
 	near := p.streams.near
 	go func() {
-		feed(near[unix.Stdin], stdin)
+		feed(near[unix.Stdin], channel)
 		if !p.streams.terminal {
 			near[unix.Stdin].Close()
 		}
-		_, _ = io.Copy(io.Discard, stdin)
+		_, _ = io.Copy(io.Discard, channel)
 	}()
 	var outputs sync.WaitGroup
-	outputs.Go(func() { p.pump(stdout, near[unix.Stdout]) })
+	outputs.Go(func() { p.pump(channel, near[unix.Stdout]) })
 	if !p.streams.terminal {
-		outputs.Go(func() { p.pump(stderr, near[unix.Stderr]) })
+		outputs.Go(func() { p.pump(channel.Stderr(), near[unix.Stderr]) })
 	}
 	finished := make(chan syscall.WaitStatus, 1)
 	go func() {

@@ -3,7 +3,7 @@ package guestd
 import (
 	"context"
 	"fmt"
-	"io"
+	"os"
 	"os/exec"
 	"strings"
 
@@ -22,7 +22,7 @@ func (m *machine) settle(ctx context.Context) error {
 		return fmt.Errorf("systemd is %q: %w", state, err)
 	}
 	// This brings the shell, the C library and the account files into memory.
-	m.launcher.runInOrder([]string{"/bin/true"}, io.Discard)
+	m.launcher.runInOrder([]string{"/bin/true"}, os.DevNull)
 	unix.Sync()
 	return nil
 }

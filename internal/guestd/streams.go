@@ -27,13 +27,16 @@ type streams struct {
 	terminal  bool
 }
 
-func openStreams(t *terminal, user account) (*streams, error) {
-	s := &streams{terminal: t != nil}
-	open := s.openPipes
-	if t != nil {
-		open = func() error { return s.openTerminal(t.size) }
+func openStreams(j job, user account) (s *streams, err error) {
+	switch s = new(streams); {
+	case j.terminal != nil:
+		err = s.openTerminal(j.terminal.size)
+	case j.log != "":
+		err = s.openLog(j.log)
+	default:
+		err = s.openPipes()
 	}
-	if err := open(); err != nil {
+	if err != nil {
 		s.closeNearEnds()
 		s.closeFarEnds()
 		return nil, err
@@ -68,6 +71,13 @@ func (s *streams) openPipes() error {
 	return nil
 }
 
+func (s *streams) openLog(path string) error {
+	null, errNull := os.Open(os.DevNull)
+	log, errLog := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	s.far = [3]*os.File{null, log, log}
+	return errors.Join(errNull, errLog)
+}
+
 // openTerminal keeps the master non-blocking, so that deadlines and Close can
 // interrupt a read of it.
 func (s *streams) openTerminal(size wire.Size) error {
@@ -76,7 +86,7 @@ func (s *streams) openTerminal(size wire.Size) error {
 		return fmt.Errorf("open /dev/ptmx: %w", err)
 	}
 	master := os.NewFile(uintptr(fd), "ptmx")
-	s.near = [3]*os.File{master, master}
+	s.near, s.terminal = [3]*os.File{master, master}, true
 	number, errNumber := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
 	modes, errModes := unix.IoctlGetTermios(fd, unix.TCGETS)
 	modes.Iflag |= unix.IUTF8

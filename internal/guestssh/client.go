@@ -14,7 +14,6 @@ import (
 	"net"
 	"net/netip"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -26,6 +25,9 @@ import (
 
 // Port is where Paddock's server listens in a guest. Port 22 is the agent's.
 const Port = 2222
+
+// ErrRefused marks a request that a live guest turned down.
+var ErrRefused = errors.New("the guest refused")
 
 // ErrSilent and ErrClosed say why a connection is of no more use.
 var (
@@ -117,22 +119,6 @@ func (c *Client) Close() error {
 
 // Done is closed when the connection has ended.
 func (c *Client) Done() <-chan struct{} { return c.alive.Done() }
-
-// DialPort connects to a TCP port on the guest's own loopback interface.
-func (c *Client) DialPort(ctx context.Context, port uint16) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.patience)
-	defer cancel()
-	conn, err := c.ssh.DialContext(ctx, "tcp", net.JoinHostPort("localhost", strconv.Itoa(int(port))))
-	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok {
-		return nil, fmt.Errorf("%w: %s", ErrRefused, tame(refusal.Message))
-	} else if err != nil {
-		return nil, c.lost(ctx)
-	}
-	return conn, nil
-}
-
-// ErrRefused marks a request that a live guest turned down.
-var ErrRefused = errors.New("the guest refused")
 
 // heardConn notes that bytes have arrived.
 type heardConn struct {
