@@ -1,0 +1,160 @@
+package bench
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/paddock/paddock/internal/advice"
+	"github.com/paddock/paddock/internal/bench/evidence"
+	"github.com/paddock/paddock/internal/bench/harness"
+	"github.com/paddock/paddock/internal/bench/runner"
+	"github.com/paddock/paddock/internal/printable"
+	"github.com/paddock/paddock/internal/progress"
+)
+
+const (
+	openWithin = 3 * time.Minute
+	// patience is how long a runner may stay out of reach before the user is told.
+	patience = 10 * time.Second
+	// maxWait is the time between looks at a long trial. Each look takes a
+	// little from the machine that is being measured.
+	maxWait = 16 * time.Second
+)
+
+// refusal is a cause for which a trial's commands were not started.
+type refusal struct{ error }
+
+// attempt is one command's work on one trial.
+type attempt struct {
+	run      *evidence.Run
+	trial    *evidence.Trial
+	job      harness.Job
+	redact   evidence.Redactor
+	progress *progress.Reporter
+	sent     bool // the runner may have the job
+}
+
+func (p *Project) attempt(run *evidence.Run, trial *evidence.Trial, env []string, o Options) *attempt {
+	project := sha256.Sum256([]byte(p.Evidence))
+	job := harness.Job{Project: fmt.Sprintf("%x", project[:6]), Spec: run.Spec, Seeds: run.Seeds, Env: env, Runner: p.runner(run.Profile, env, o)}
+	return &attempt{run: run, trial: trial, job: job, redact: evidence.NewRedactor(env), progress: p.progress}
+}
+
+// start runs the trial on the source in stage.
+func (a *attempt) start(ctx context.Context, stage string) error {
+	// All ids have one length, because the length of a path can move a benchmark.
+	a.job.ID = strings.ToLower(rand.Text()[:12])
+	err := a.open(ctx, "")
+	if err == nil {
+		err = a.prepare(ctx, stage)
+	}
+	os.RemoveAll(stage) // now, since Paddock may be killed during the long wait
+	if err == nil {
+		err = a.job.Start(ctx)
+	}
+	if err == nil {
+		err = a.follow(ctx)
+	}
+	return a.finish(ctx, err)
+}
+
+// resume follows a trial that an earlier command started.
+func (a *attempt) resume(ctx context.Context) error {
+	if a.trial.Pending == nil {
+		return a.conclude(errors.New("Paddock was killed before the trial started"))
+	}
+	a.job.ID = a.trial.Pending.Job
+	if err := a.open(ctx, a.trial.Pending.Machine); err != nil {
+		return a.finish(ctx, err)
+	}
+	a.sent, a.trial.State, a.trial.Cause = true, evidence.Running, ""
+	if err := a.trial.Save(); err != nil {
+		return errors.Join(err, a.job.Runner.Close(ctx))
+	}
+	return a.finish(ctx, a.follow(ctx))
+}
+
+func (a *attempt) open(ctx context.Context, id string) (err error) {
+	a.progress.Step("Opening " + a.run.Profile.Where())
+	ctx, cancel := context.WithTimeout(ctx, openWithin)
+	defer cancel()
+	a.job.Machine, err = a.job.Runner.Open(ctx, id)
+	return err
+}
+
+// prepare gets everything ready to start, and refuses another machine than the baseline's.
+func (a *attempt) prepare(ctx context.Context, stage string) error {
+	if err := a.job.Vacant(ctx); err != nil {
+		return err
+	}
+	if r, ok := a.job.Runner.(resetter); ok {
+		if err := r.Reset(ctx); err != nil {
+			return err
+		}
+	}
+	a.trial.Caveats = a.job.Machine.Caveats
+	a.trial.Pending = &evidence.Pending{Job: a.job.ID, Machine: a.job.Machine.ID}
+	if err := a.trial.Save(); err != nil {
+		return err
+	}
+	a.progress.Step("Sending the source")
+	a.sent = true
+	if err := a.job.Send(ctx, stage); err != nil {
+		return fmt.Errorf("send the source: %w", err)
+	}
+	facts, err := a.job.Survey(ctx)
+	if err != nil {
+		return err
+	}
+	for _, f := range facts {
+		a.trial.Fingerprint = append(a.trial.Fingerprint,
+			evidence.Fact{Field: printable.Line(a.redact.Text(f.Field)), Value: printable.Text(a.redact.Excerpt(f.Value))})
+	}
+	if baseline := a.run.Baseline(); baseline != nil {
+		if err := a.trial.Fingerprint.Match(baseline.Fingerprint); err != nil {
+			return advice.Wrap(refusal{err}, "Its numbers would not be comparable. Make a fresh baseline: "+
+				"`paddock bench baseline NEW-RUN --profile %s --ref %.12s`.", a.run.Profile.Name, baseline.Source.Commit)
+		}
+	}
+	return a.trial.Save()
+}
+
+// follow waits for the job's end. It saves the end of the log as it goes, which
+// is all the evidence there will be if the runner vanishes.
+func (a *attempt) follow(ctx context.Context) error {
+	var last harness.Report
+	var lostSince time.Time
+	deadline := time.Now().Add(a.job.Limit())
+	for wait := time.Second / 2; time.Now().Before(deadline); wait = min(2*wait, maxWait) {
+		report, err := a.job.Report(ctx, wait)
+		if errors.Is(err, runner.ErrLost) && lostSince.IsZero() {
+			lostSince = time.Now()
+			a.progress.Step("Reconnecting")
+		}
+		if errors.Is(err, runner.ErrLost) && time.Since(lostSince) < patience {
+			time.Sleep(time.Second)
+			continue
+		} else if err != nil {
+			return err
+		}
+		if report.Log != last.Log {
+			if err := a.trial.KeepLog(a.redact.Excerpt(report.Log)); err != nil {
+				return err
+			}
+		}
+		if report.Ended {
+			return a.job.Outcome(report)
+		}
+		if report.Step != last.Step || !lostSince.IsZero() {
+			a.progress.Step("Running " + a.redact.Text(report.Step))
+		}
+		last, lostSince = report, time.Time{}
+	}
+	return fmt.Errorf("the runner is still at it after %s, more than all the timeouts together", a.job.Limit())
+}

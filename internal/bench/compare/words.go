@@ -1,0 +1,70 @@
+package compare
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/perf/benchunit"
+)
+
+// Show writes a value of the row's metric for reading, as in "12.30 ms/op". All
+// values of a row share one scale, that of its median.
+func (r Row) Show(value float64) string {
+	number, unit := r.scaled(value)
+	return strings.TrimSpace(number + " " + unit)
+}
+
+// Range writes the smallest and the largest sample.
+func (r Row) Range() string {
+	low, _ := r.scaled(r.Min)
+	return low + " to " + r.Show(r.Max)
+}
+
+func (r Row) scaled(value float64) (number, unit string) {
+	base, per, _ := strings.Cut(r.Unit, "/")
+	symbol := map[string]string{"sec": "s", "B": "B"}[base]
+	size := math.Abs(value)
+	switch {
+	case size >= 1e15 || size > 0 && size < 1e-12:
+		return strconv.FormatFloat(value, 'g', 4, 64), r.Unit
+	case symbol != "" && !(symbol == "s" && r.Median >= 1000):
+		text := benchunit.CommonScale([]float64{r.Median}, benchunit.ClassOf(r.Unit)).Format(value)
+		number = strings.TrimRightFunc(text, unicode.IsLetter)
+		return number, strings.TrimSuffix(text[len(number):]+symbol+"/"+per, "/")
+	case size >= 1000:
+		return humanize.Commaf(math.Round(value)), r.Unit
+	}
+	return strconv.FormatFloat(value, 'g', 4, 64), r.Unit
+}
+
+// Percent writes the change, as in "-12.3%".
+func (j Judgement) Percent() string {
+	switch {
+	case j.Change == nil:
+		return "from zero"
+	case *j.Change == 0:
+		return "0%"
+	case math.Abs(*j.Change) >= 1e4:
+		return fmt.Sprintf("%+.2g times", *j.Change)
+	}
+	return fmt.Sprintf("%+.1f%%", 100**j.Change)
+}
+
+// Significance writes the corrected p-value.
+func (j Judgement) Significance() string {
+	if j.P < 0.001 {
+		return "<0.001"
+	}
+	return fmt.Sprintf("%.3f", j.P)
+}
+
+func count(n int, thing string) string {
+	if n != 1 {
+		thing += "s"
+	}
+	return fmt.Sprintf("%d %s", n, thing)
+}

@@ -1,0 +1,115 @@
+package format
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+)
+
+// seconds is x/perf's name for the unit, so that all formats share it.
+const seconds = "sec"
+
+func parseJSON(data []byte) ([]Metric, error) {
+	var result struct {
+		Metrics map[string]json.RawMessage
+		Units   map[string]string
+	}
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	if err := json.Unmarshal(data, &result); err != nil {
+		if name, ok := bareNonFinite(data, err); ok {
+			return nil, notFinite(name)
+		}
+		return nil, malformed(`{"metrics": {"name": 1.0}}`, err)
+	}
+	var metrics []Metric
+	for _, name := range slices.Sorted(maps.Keys(result.Metrics)) {
+		value, err := strconv.ParseFloat(string(result.Metrics[name]), 64)
+		if err != nil {
+			return nil, fmt.Errorf("%w: it is %.40s", notFinite(name), result.Metrics[name])
+		}
+		metrics = append(metrics, Metric{Name: name, Unit: result.Units[name], Samples: []float64{value}})
+	}
+	return metrics, nil
+}
+
+// bareNonFinite names the key at which decoding met NaN or Infinity. They are
+// not JSON, but Python and printf write them.
+func bareNonFinite(data []byte, err error) (name string, ok bool) {
+	syntax, ok := errors.AsType[*json.SyntaxError](err)
+	if !ok {
+		return "", false
+	}
+	colon := bytes.LastIndexByte(data[:syntax.Offset], ':')
+	value := bytes.ToLower(bytes.TrimLeft(data[colon+1:], " \t\r\n+-"))
+	quoted := bytes.Split(data[:colon+1], []byte(`"`))
+	if len(quoted) < 3 || !bytes.HasPrefix(value, []byte("nan")) && !bytes.HasPrefix(value, []byte("inf")) {
+		return "", false
+	}
+	return string(quoted[len(quoted)-2]), true
+}
+
+func malformed(want string, err error) error {
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		err = fmt.Errorf("unexpected %.40s at byte %d", mismatch.Value, mismatch.Offset)
+	}
+	return fmt.Errorf("the result is not %s: %w", want, err)
+}
+
+func parseHyperfine(data []byte) ([]Metric, error) {
+	var export struct {
+		Results []struct {
+			Command string
+			Median  *float64
+		}
+	}
+	if err := json.Unmarshal(data, &export); err != nil {
+		return nil, malformed("hyperfine's JSON export", err)
+	}
+	var metrics []Metric
+	for _, r := range export.Results {
+		metrics = append(metrics, timing(r.Command, r.Median, 1))
+	}
+	return metrics, nil
+}
+
+// parseCriterion reads, for each benchmark, its benchmark.json followed by its
+// estimates.json. It takes the figure that Criterion prints: the slope, or the
+// mean where a slow benchmark was sampled flat and has none.
+func parseCriterion(data []byte) ([]Metric, error) {
+	type estimate struct {
+		Nanoseconds *float64 `json:"point_estimate"`
+	}
+	var metrics []Metric
+	for dec := json.NewDecoder(bytes.NewReader(data)); ; {
+		var b struct {
+			ID          string `json:"full_id"`
+			Slope, Mean estimate
+		}
+		err := dec.Decode(&b)
+		if err == io.EOF {
+			return metrics, nil
+		} else if err == nil {
+			err = dec.Decode(&b)
+		}
+		if err != nil {
+			return nil, malformed("Criterion's benchmark.json and estimates.json", err)
+		}
+		if b.Slope.Nanoseconds == nil {
+			b.Slope = b.Mean
+		}
+		metrics = append(metrics, timing(b.ID, b.Slope.Nanoseconds, 1e9))
+	}
+}
+
+func timing(name string, value *float64, perSecond float64) Metric {
+	m := Metric{Name: name, Unit: seconds}
+	if value != nil {
+		m.Samples = []float64{*value / perSecond}
+	}
+	return m
+}

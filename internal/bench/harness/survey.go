@@ -1,0 +1,78 @@
+package harness
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/paddock/paddock/internal/bench/evidence"
+)
+
+// parseSurvey turns the harness's pairs of fields into a fingerprint, and
+// counts the probes among them.
+func parseSurvey(out string) (facts evidence.Fingerprint, probes int) {
+	add := func(field, value string) {
+		// Probes whose titles were cut short can come to share one.
+		for n, base := 2, field; slices.ContainsFunc(facts, func(f evidence.Fact) bool { return f.Field == field }); n++ {
+			field = fmt.Sprintf("%s (%d)", base, n)
+		}
+		facts = append(facts, evidence.Fact{Field: field, Value: strings.TrimSpace(value)})
+	}
+	for fields := strings.SplitN(out, "\x00", 2*maxFacts); len(fields) > 2; fields = fields[2:] {
+		switch field, value := fields[0], fields[1]; field {
+		case "cpu":
+			add(field, CPUModel(value))
+		case "nvidia-smi":
+			facts = append(facts, gpus(value)...)
+		default:
+			if strings.HasPrefix(field, "probe ") {
+				probes++
+			}
+			add(field, value)
+		}
+	}
+	return facts, probes
+}
+
+const maxFacts = 200
+
+// CPUModel names the processors in the text of /proc/cpuinfo. Linux on arm64
+// gives only the maker's and the part's numbers.
+func CPUModel(cpuinfo string) string {
+	var found []string
+	for line := range strings.Lines(cpuinfo) {
+		key, value, _ := strings.Cut(line, ":")
+		key, value = strings.TrimSpace(key), strings.Join(strings.Fields(value), " ")
+		switch key {
+		case "model name":
+			found = append(found, value)
+		case "CPU implementer", "CPU part":
+			found = append(found, strings.TrimPrefix(key, "CPU ")+" "+value)
+		}
+	}
+	slices.Sort(found)
+	return cmp.Or(strings.Join(slices.Compact(found), ", "), "unknown")
+}
+
+// gpus reads a line of "name, driver, power limit" for each GPU. Anything else
+// is nvidia-smi's complaint, which sets the machine apart just as well.
+func gpus(out string) evidence.Fingerprint {
+	var names, drivers, limits []string
+	for line := range strings.Lines(out) {
+		cells := strings.Split(strings.TrimSpace(line), ", ")
+		if len(cells) != 3 {
+			names = nil
+			break
+		}
+		names, drivers, limits = append(names, cells[0]), append(drivers, cells[1]), append(limits, cells[2])
+	}
+	if names == nil {
+		return evidence.Fingerprint{{Field: "gpu", Value: "unreadable: " + cmp.Or(strings.TrimSpace(out), "nvidia-smi gave no answer")}}
+	}
+	return evidence.Fingerprint{
+		{Field: "gpu", Value: strings.Join(names, ", ")},
+		{Field: "gpu driver", Value: strings.Join(slices.Compact(drivers), ", ")},
+		{Field: "gpu power limit", Value: strings.Join(limits, ", ")},
+	}
+}

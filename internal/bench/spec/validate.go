@@ -1,0 +1,79 @@
+package spec
+
+import (
+	"errors"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/paddock/paddock/internal/bench/format"
+	"github.com/paddock/paddock/internal/bytesize"
+	"github.com/paddock/paddock/internal/tomlfile"
+)
+
+const (
+	maxRepetitions = 1000
+	maxTimeout     = 7 * 24 * time.Hour
+	maxOutput      = 256 * bytesize.MiB
+)
+
+// validate reports every mistake at once.
+func (s Spec) validate(file *tomlfile.File) error {
+	var all []error
+	need := func(ok bool, key, message string, args ...any) {
+		if !ok {
+			all = append(all, file.Errorf(key, message, args...))
+		}
+	}
+	commands := func(key string, list ...[]string) {
+		for _, args := range list {
+			need(len(args) > 0 && args[0] != "", key, `needs a program and its arguments, such as ["make", "bench"]`)
+			need(!strings.Contains(strings.Join(args, ""), "\x00"), key, "an argument cannot hold a NUL character")
+		}
+	}
+	patterns := func(key string, list []string) {
+		for _, p := range list {
+			_, err := path.Match(p, "")
+			need(err == nil && !strings.ContainsAny(p, "\\\x00"), key, "%q is not a valid pattern: use / between folders, and close each [", p)
+			need(!strings.Contains(p, "**"), key, "%q: ** is not supported, but a folder's name covers all that is in it", p)
+			need(filepath.IsLocal(p) && path.Clean(p) != ".", key, "%q must name something inside the repository, from its top", p)
+		}
+	}
+
+	commands("setup", s.Setup...)
+	commands("checks", s.Checks...)
+	commands("run", s.Run)
+	commands("probes", s.Probes...)
+	need(s.Format.Known(), "format", "%q is not one of json, gobench, hyperfine and criterion", s.Format)
+	need(s.Repetitions >= 1 && s.Repetitions <= maxRepetitions, "repetitions", "must be from 1 to %d", maxRepetitions)
+	need(s.Timeout.Duration > 0 && s.Timeout.Duration <= maxTimeout, "timeout", "must be more than 0s and at most 168h")
+	need(s.MaxOutput >= bytesize.KiB && s.MaxOutput <= maxOutput, "max_output", "must be from 1 KiB to %s", maxOutput)
+	patterns("frozen", s.Frozen)
+	patterns("inputs", s.Inputs)
+	patterns("artifacts", s.Artifacts)
+	for i, name := range s.Env {
+		// The entry is not quoted: the usual mistake is to write a secret in it.
+		need(IsVariable(name), "env", "entry %d is not the name of a variable: give names, never values", i+1)
+		need(!strings.HasPrefix(name, "PADDOCK_") && name != "CRITERION_HOME", "env", "entry %d names a variable that Paddock sets itself", i+1)
+	}
+	for _, pattern := range slices.Sorted(maps.Keys(s.Metrics)) {
+		better := s.Metrics[pattern].Better
+		need(better == "" || better == format.Lower || better == format.Higher,
+			"metrics."+pattern+".better", `%q is neither "lower" nor "higher"`, better)
+	}
+	return errors.Join(all...)
+}
+
+// IsVariable reports whether a shell would take name as a variable's.
+func IsVariable(name string) bool {
+	for i, c := range name {
+		letter := c == '_' || c >= 'A' && c <= 'Z' || c >= 'a' && c <= 'z'
+		if !letter && (i == 0 || c < '0' || c > '9') {
+			return false
+		}
+	}
+	return name != ""
+}
