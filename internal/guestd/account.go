@@ -3,6 +3,7 @@ package guestd
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"iter"
 	"os"
 	"path/filepath"
@@ -56,6 +57,15 @@ func records(path string, width int) iter.Seq[[]string] {
 func parseID(s string) (uint32, bool) {
 	id, err := strconv.ParseUint(s, 10, 32)
 	return uint32(id), err == nil
+}
+
+// greet shows the message of the day, as login(1) does. Nobody reads the
+// terminal yet, so it gets no more than it can hold.
+func greet(terminal io.Writer, etc string, a account) {
+	if _, err := os.Stat(filepath.Join(a.home, ".hushlogin")); err != nil {
+		motd, _ := os.ReadFile(filepath.Join(etc, "motd"))
+		_, _ = terminal.Write(motd[:min(len(motd), 2048)])
+	}
 }
 
 // environment is a set of variables, in which the last setting wins.
