@@ -127,7 +127,28 @@ func TestTrafficTakesTheFastPath(t *testing.T) {
 	}
 }
 
-// FuzzDecode holds the fast decoder to encoding/json, and the text to one
+func TestNoFieldIsDroppedOnTheFastPath(t *testing.T) {
+	for field := range reflect.TypeFor[Record]().Fields() {
+		r := connection(443)
+		switch v := reflect.ValueOf(&r).Elem().FieldByIndex(field.Index); v.Kind() {
+		case reflect.String:
+			v.SetString("<x>")
+		case reflect.Slice:
+			v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		case reflect.Pointer:
+			v.Set(reflect.New(v.Type().Elem()))
+		case reflect.Struct: // the time and the address
+		default:
+			v.Set(reflect.ValueOf(7).Convert(v.Type()))
+		}
+		got, _ := r.AppendJSON(nil)
+		if want, _ := json.Marshal(&r); string(got) != string(want)+"\n" {
+			t.Errorf("%s: wrote %s; encoding/json writes %s", field.Name, got, want)
+		}
+	}
+}
+
+// FuzzDecode holds both fast paths to encoding/json, and the text to one
 // printable line.
 func FuzzDecode(f *testing.F) {
 	files := sample(f)
@@ -143,6 +164,11 @@ func FuzzDecode(f *testing.F) {
 		err := json.Unmarshal(line, &slow)
 		if decodeTraffic(line, &fast) && (err != nil || !reflect.DeepEqual(fast, slow)) {
 			t.Errorf("got %+v; encoding/json has %+v, %v", fast, slow, err)
+		}
+		if want, err := json.Marshal(&slow); err == nil {
+			if got, ok := slow.appendTraffic(nil); ok && string(got)+"}" != string(want) {
+				t.Errorf("wrote %s; encoding/json writes %s", got, want)
+			}
 		}
 		text := strings.TrimSuffix(string(slow.AppendLine(nil)), "\n")
 		if strings.ContainsFunc(text, func(r rune) bool { return r < ' ' }) {

@@ -8,7 +8,6 @@
 package chronicle
 
 import (
-	"encoding/json"
 	"net/netip"
 	"time"
 )
@@ -81,20 +80,6 @@ type Record struct {
 
 	// Lost is how many records a gap stands for.
 	Lost uint64 `json:"lost,omitempty"`
-}
-
-// AppendJSON appends r as one line of JSON. Every connection gets a port, which
-// scripts rely on, even where the protocol has none.
-func (r *Record) AppendJSON(b []byte) ([]byte, error) {
-	object, err := json.Marshal(r)
-	if err != nil {
-		return nil, err
-	}
-	b = append(b, object[:len(object)-1]...)
-	if r.Kind == Connection && r.Port == 0 {
-		b = append(b, `,"port":0`...)
-	}
-	return append(b, "}\n"...), nil
 }
 
 // isTraffic reports whether the guest can cause any number of such records.
