@@ -53,7 +53,7 @@ func TestOnlyTheKeyThatMustChangeDoes(t *testing.T) {
 	}{
 		{"nothing", func() error { return nil }, me, false},
 		{"a lost public half", func() error { return os.Remove(login + publicSuffix) }, me, false},
-		{"a damaged key", func() error { return os.Truncate(login, 1<<40) }, me, true},
+		{"a damaged key", func() error { return errors.Join(os.Truncate(login, 50), os.Truncate(login, 1<<40)) }, me, true},
 		{"a new owner", func() error { return nil }, operator.User{UID: 61001, GID: 61001}, true},
 	} {
 		before, err := Seed{}.Files(dir)
