@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/paddock/paddock/internal/advice"
 	"github.com/paddock/paddock/internal/hostnet"
@@ -52,17 +54,21 @@ func (s Slot) MAC() net.HardwareAddr { return s.mac(2) }
 // Tap names the link that QEMU holds.
 func (s Slot) Tap() string { return s.Link() + "t" }
 
-// Link names the host's end of the veth to the guard.
+// Link names both ends of the veth between the host and the guard.
 func (s Slot) Link() string { return fmt.Sprint(linkPrefix, int(s)) }
 
-func (s Slot) guard() netip.Addr   { return s.addr(6) }
+// Guard is the address of the guard's end of the veth.
+func (s Slot) Guard() netip.Addr { return s.addr(6) }
+
 func (s Slot) block() netip.Prefix { return netip.PrefixFrom(s.addr(0), 29) }
+
+func (s Slot) pool() netip.Prefix { return pools[(s-1)/slotsPerPool] }
 
 func (s Slot) addr(n uint32) netip.Addr {
 	if !s.Valid() {
 		return netip.Addr{}
 	}
-	a := pools[(s-1)/slotsPerPool].Addr().As4()
+	a := s.pool().Addr().As4()
 	binary.BigEndian.PutUint32(a[:], binary.BigEndian.Uint32(a[:])+uint32((s-1)%slotsPerPool)*8+n)
 	return netip.AddrFrom4(a)
 }
@@ -93,18 +99,33 @@ var ErrSlotTaken = errors.New("the guest's addresses are in use")
 
 // fits says why the slot cannot serve the guard in the namespace named owner.
 func (s Slot) fits(host hostnet.Survey, owner string) error {
-	for _, l := range host.Links {
-		// A link without an alias is what a killed Raise left.
-		if l.Name == s.Link() && (owner == "" || l.Alias != "" && l.Alias != owner) {
-			return fmt.Errorf("%w: link %s belongs to %s", ErrSlotTaken, l.Name, l.Alias)
-		}
+	if err := s.linkFits(host, owner); err != nil {
+		return err
 	}
+	name := s.Link()
 	for _, routes := range [][]hostnet.Route{host.Addresses, host.Routes} {
 		for _, r := range routes {
-			if !r.Default() && r.Link.Name != s.Link() && r.To.Overlaps(s.block()) {
+			if !r.Default() && r.Link.Name != name && r.To.Overlaps(s.block()) {
 				return fmt.Errorf("%w: %s overlaps the host's route to %s", ErrSlotTaken, s.block(), r.To)
 			}
 		}
 	}
 	return nil
+}
+
+func (s Slot) linkFits(host hostnet.Survey, owner string) error {
+	name := s.Link()
+	for _, l := range host.Links {
+		// A link without an alias is what a killed Raise left.
+		if l.Name == name && (owner == "" || l.Alias != "" && l.Alias != owner) {
+			return fmt.Errorf("%w: link %s belongs to %s", ErrSlotTaken, l.Name, l.Alias)
+		}
+	}
+	return nil
+}
+
+// slotOf returns the slot whose veth link is, if it is one.
+func slotOf(link hostnet.Link) (Slot, bool) {
+	n, _ := strconv.Atoi(strings.TrimPrefix(link.Name, linkPrefix))
+	return Slot(n), Slot(n).Valid() && Slot(n).Link() == link.Name
 }

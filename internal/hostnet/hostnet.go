@@ -132,3 +132,16 @@ func prefix(n *net.IPNet) netip.Prefix {
 	bits, _ := n.Mask.Size()
 	return netip.PrefixFrom(addr(n.IP), bits).Masked()
 }
+
+// WayTo asks the kernel how it would send a packet to dst, and sends none.
+func WayTo(dst netip.Addr) (link string, gateway netip.Addr, ok bool) {
+	routes, err := netlink.RouteGet(dst.AsSlice())
+	if err != nil || len(routes) == 0 {
+		return "", gateway, false
+	}
+	l, err := netlink.LinkByIndex(routes[0].LinkIndex)
+	if err != nil {
+		return "", gateway, false
+	}
+	return l.Attrs().Name, addr(routes[0].Gw), true
+}

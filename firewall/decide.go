@@ -1,0 +1,80 @@
+package firewall
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/paddock/paddock/internal/hostnet"
+)
+
+// A decision is one step in judging a destination. The guard's rules and
+// Explain are both made from the same list of them.
+type decision struct {
+	id      RuleID
+	to      Rule   // the destinations that it decides
+	set     RuleID // if not empty, only those among them that are in this set
+	allowed bool
+	mark    uint32
+	reason  string
+}
+
+var anywhere = Rule{Prefix: netip.PrefixFrom(netip.IPv4Unspecified(), 0)}
+
+// decisions lists the steps in order. The last one decides everything.
+func (p Policy) decisions() (list []decision) {
+	deny := func(id, set RuleID, to Rule, reason string) {
+		list = append(list, decision{id, to, set, false, id.mark(), reason})
+	}
+	if p.opensPools() {
+		deny(RuleGuests, RuleGuests, anywhere, "it belongs to a guest or its guard, and no exception opens those")
+	}
+	if p.opensSSH() {
+		deny(RuleHostSSH, RuleHost, Rule{Prefix: anywhere.Prefix, Port: sshPort}, "the host's port 22 can never be opened")
+	}
+	for _, r := range p.Allow {
+		list = append(list, decision{r.id(true), r, "", true, r.mark(), "the policy makes an exception for it"})
+	}
+	deny(RuleHost, RuleHost, anywhere, "it is an address of the host")
+	deny(RuleReserved, RuleReserved, anywhere, "it is in a private or reserved range")
+	deny(RuleAttached, RuleAttached, anywhere, "the host is attached to its network, or has a route for it")
+	for _, r := range p.Deny {
+		list = append(list, decision{r.id(false), r, "", false, r.mark(), "the policy denies it"})
+	}
+	if p.Mode == Offline {
+		deny(RuleOffline, "", anywhere, "the guest is offline")
+		return list
+	}
+	return append(list, decision{RuleInternet, anywhere, "", true, RuleInternet.mark(), "it is on the Internet"})
+}
+
+func (p Policy) opensSSH() bool { return slices.ContainsFunc(p.Allow, Rule.coversSSH) }
+
+func (p Policy) opensPools() bool {
+	return slices.ContainsFunc(p.Allow, func(r Rule) bool { return slices.ContainsFunc(pools[:], r.Prefix.Overlaps) })
+}
+
+// A judge is a policy on a particular host.
+type judge struct {
+	steps []decision
+	sets  map[RuleID]DenySet
+}
+
+func (p Policy) judge(host hostnet.Survey) judge {
+	j := judge{p.decisions(), map[RuleID]DenySet{
+		RuleGuests:   nil,
+		RuleHost:     hostAddresses(host),
+		RuleReserved: reserved,
+		RuleAttached: attached(host),
+	}}
+	if p.opensPools() {
+		j.sets[RuleGuests] = guestBlocks(host)
+	}
+	return j
+}
+
+// decide judges one address and port. No port stands for a ping.
+func (j judge) decide(dest Rule) decision {
+	return j.steps[slices.IndexFunc(j.steps, func(d decision) bool {
+		return d.to.covers(dest) && (d.set == "" || j.sets[d.set].Contains(dest.Prefix.Addr()))
+	})]
+}

@@ -1,0 +1,70 @@
+package firewall
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/paddock/paddock/internal/advice"
+	"github.com/paddock/paddock/internal/hostnet"
+)
+
+// Verdict is what would become of a connection, and why.
+type Verdict struct {
+	Allowed bool   `json:"allowed"`
+	Rule    RuleID `json:"rule"`
+	Reason  string `json:"reason"`
+	// Link is the interface by which the host reaches an Internet address.
+	Link string `json:"link,omitempty"`
+}
+
+// Explain judges one destination on this host as it is now, and sends no
+// packet. Without a port it judges a ping, and so any port that no rule names.
+// The lease, the caps and the host's DNAT rules are not part of the answer.
+func (p Policy) Explain(dest Rule) (Verdict, error) {
+	if !dest.Prefix.IsSingleIP() || !dest.Prefix.Addr().Is4() {
+		return Verdict{}, fmt.Errorf("%s is not one IPv4 address", dest.Prefix)
+	}
+	host, err := hostnet.Take()
+	if err != nil {
+		return Verdict{}, err
+	}
+	return p.explain(host, dest), nil
+}
+
+func (p Policy) explain(host hostnet.Survey, dest Rule) Verdict {
+	d := p.judge(host).decide(dest)
+	if d.id != RuleInternet {
+		return Verdict{Allowed: d.allowed, Rule: d.id, Reason: d.reason}
+	}
+	link, gateway, ok := hostnet.WayTo(dest.Prefix.Addr())
+	switch {
+	case !ok:
+		return Verdict{Rule: RuleNoUplink, Reason: "the host has no route to the Internet"}
+	case !slices.Contains(p.uplinks(host), uplink{link, gateway}):
+		return Verdict{Rule: RuleNoUplink, Link: link, Reason: fmt.Sprintf("the host sends Internet traffic through %s, which is not an uplink", link)}
+	}
+	return Verdict{Allowed: true, Rule: d.id, Reason: d.reason, Link: link}
+}
+
+// Connected says why the host's routes leave a guest with this policy without
+// the Internet. It returns nil if they do not, or if the policy is Offline.
+func (p Policy) Connected() error {
+	host, err := hostnet.Take()
+	if err != nil {
+		return err
+	}
+	// Any address will do that follows the default route.
+	for first := range byte(224) {
+		switch v := p.explain(host, Rule{Prefix: single(netip.AddrFrom4([4]byte{first, 0, 2, 1}))}); {
+		case v.Rule == RuleInternet || v.Rule == RuleOffline:
+			return nil
+		case v.Rule == RuleNoUplink && v.Link == "":
+			return advice.Wrap(errors.New(v.Reason), "Connect the host; guests follow by themselves.")
+		case v.Rule == RuleNoUplink:
+			return advice.Wrap(errors.New(v.Reason), "If a guest may use it, run `sudo paddock policy uplinks NAME %s`.", v.Link)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,133 @@
+package firewall
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/paddock/paddock/internal/nft"
+)
+
+// The ports on Slot.Gateway that a guest may use.
+const (
+	DNSPort    = 53
+	BrokerPort = 8787
+)
+
+const (
+	leaseSet   = "lease"
+	recorded   = "recorded"   // counts the packets copied to logGroup
+	unrecorded = "unrecorded" // counts the denials beyond denialRate
+	logGroup   = 1
+
+	denialRate, denialBurst = 100, 1000
+)
+
+// guardTable is the first layer. It filters before routing, which would drop
+// some packets without a trace.
+func (g Guard) guardTable(p Policy, j judge) nft.Table {
+	var (
+		guest   = single(g.Slot.Guest().Addr())
+		gateway = single(g.Slot.Gateway())
+		host    = single(g.Slot.Host())
+		veth    = g.Slot.Link()
+	)
+	t := nft.Table{Counters: []string{recorded, unrecorded}, Sets: []nft.Set{nft.Lease(leaseSet)}}
+	for _, name := range slices.Sorted(maps.Keys(j.sets)) {
+		t.Sets = append(t.Sets, nft.Addresses(string(name), j.sets[name]))
+	}
+	t.Chains = []nft.Chain{
+		hooked("prerouting", nft.Prerouting.ElseDrop(),
+			rule("from-guest", nft.In(g.Slot.Tap()), nft.Goto("guest")),
+			// No helper runs here, so only errors are related.
+			rule("answers", nft.State(nft.Established|nft.Related), nft.Accept),
+			rule("from-host", nft.From(host), nft.To(guest), nft.Accept),
+			rule(RuleInbound, nft.Count, nft.Drop),
+		),
+		hooked("output", nft.Output.ElseDrop(),
+			rule("to-guest", nft.Not(nft.Out(veth)), nft.Accept),
+			rule("from-broker", nft.State(nft.New|nft.Established), nft.Goto("egress")),
+		),
+		chain("guest",
+			// An answer to these could go to whoever the guest poses as.
+			discard(RuleIPv6, nft.Not(nft.IPv4)),
+			discard(RuleSpoof, nft.Not(nft.From(guest))),
+			discard(RuleIPOptions, nft.Not(nft.NoIPOptions)),
+			// Not logged: most are stragglers of connections that were.
+			rule(RuleInvalid, nft.State(nft.Invalid|nft.Related), nft.Count, nft.Drop),
+			rule("replies", nft.Reply, nft.Accept),
+			rule(RuleGateway, nft.To(gateway), nft.UDP, nft.Port(DNSPort), nft.Count, nft.Accept),
+			rule("gateway-tcp", nft.To(gateway), nft.TCP, nft.Port(DNSPort), nft.Count, nft.Accept),
+			rule("gateway-broker", nft.To(gateway), nft.TCP, nft.Port(BrokerPort), nft.Count, nft.Accept),
+			refuse(RuleProtocol, nft.Not(nft.TCP), nft.Not(nft.UDP), nft.Not(nft.ICMP)),
+			refuse(RuleICMP, nft.Not(nft.EchoRequest)),
+			rule("outbound", nft.Goto("egress")),
+		),
+		// Every packet is judged, not only the first, so a tighter policy cuts
+		// open flows.
+		chain("egress", egressRules(j.steps)...),
+		chain("admit",
+			refuse(RuleLease, nft.Not(nft.Leased(leaseSet))),
+			// After a reset, conntrack takes a new connection from the same port
+			// for the old one.
+			rule("reused-port", nft.BareSYN, nft.State(nft.Established), nft.Goto("open")),
+			rule("tracked", nft.Tracked, nft.Accept),
+			rule("first-packet", nft.Goto("open")),
+		),
+		// Rewriting this chain forgets the open flows, so it holds nothing that
+		// changes with the routes or the operator's lists.
+		chain("open",
+			refuse(RuleRate, nft.Faster(p.Rate, p.Burst)),
+			refuse(RuleTCPFlows, nft.TCP, nft.MoreFlows(p.Flows)),
+			// A finished UDP flow lingers for 30 s, and must not crowd out TCP.
+			refuse(RuleUDPFlows, nft.Not(nft.TCP), nft.MoreFlows(p.Flows)),
+			rule("log-allow", nft.Count, g.record("allow"), nft.Accept),
+		),
+		chain("deny",
+			rule("note", nft.Jump("note")),
+			rule("silence", nft.Marked(markSilent), nft.Drop),
+			rule("reset", nft.TCP, nft.Reset),
+			rule("prohibit", nft.Prohibit),
+		),
+		chain("note",
+			rule("flood", nft.Faster(denialRate, denialBurst), nft.Tally(unrecorded), nft.Return),
+			rule("log-deny", nft.Count, g.record("deny")),
+		),
+	}
+	if p.Bandwidth != 0 {
+		t.Chains = append(t.Chains, hooked("shape", nft.Postrouting,
+			rule("bandwidth", nft.Not(nft.From(host)), nft.Not(nft.To(host)), nft.Classify(cappedClass)),
+		))
+	}
+	return t
+}
+
+func egressRules(steps []decision) (rules []nft.Rule) {
+	for _, d := range steps {
+		match := destination(d.to, nft.To, nft.Port)
+		if d.set != "" {
+			match = nft.All(match, nft.ToSet(string(d.set)))
+		}
+		if d.allowed {
+			rules = append(rules, rule(d.id, match, nft.Count, nft.Mark(d.mark|markAllowed), nft.Goto("admit")))
+		} else {
+			rules = append(rules, rule(d.id, match, nft.Count, nft.Mark(d.mark), nft.Goto("deny")))
+		}
+	}
+	return rules
+}
+
+// record writes a packet to the kernel log and to Log, and counts it, so that
+// a reader can tell how many it has missed.
+func (g Guard) record(verdict string) nft.Term {
+	return nft.All(nft.Tally(recorded), nft.Log("paddock "+g.Name+" "+verdict+" "), nft.Copy(logGroup))
+}
+
+// refuse is a rule that logs what it matches and answers it at once.
+func refuse(id RuleID, match ...nft.Term) nft.Rule {
+	return rule(id, nft.All(match...), nft.Count, nft.Mark(id.mark()), nft.Goto("deny"))
+}
+
+// discard is refuse without the answer.
+func discard(id RuleID, match ...nft.Term) nft.Rule {
+	return rule(id, nft.All(match...), nft.Count, nft.Mark(id.mark()|markSilent), nft.Goto("deny"))
+}

@@ -1,0 +1,143 @@
+package firewall
+
+import (
+	"bytes"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// An end is how one of a slot's three interfaces should be set up.
+type end struct {
+	name      string
+	alias     string
+	mac       net.HardwareAddr
+	address   netip.Prefix
+	route     netip.Prefix // if valid, it is reached through via
+	via       netip.Addr
+	settings  []setting
+	shaped    bool
+	bandwidth Bandwidth
+}
+
+// loopback carries the refusals that the broker gets.
+var loopback = end{name: "lo", address: netip.MustParsePrefix("127.0.0.1/8")}
+
+func (s Slot) hostEnd(alias string) end {
+	return end{
+		name: s.Link(), alias: alias, mac: s.mac(5), address: netip.PrefixFrom(s.Host(), 30),
+		route: s.Guest().Masked(), via: s.Guard(),
+		settings: []setting{
+			{"ipv6/conf/" + s.Link() + "/disable_ipv6", "1"},
+			{"ipv4/conf/" + s.Link() + "/accept_source_route", "0"},
+			{forwarding(s.Link()), "1"},
+		},
+	}
+}
+
+func (s Slot) guardEnd(b Bandwidth) end {
+	return end{
+		name: s.Link(), mac: s.mac(6), address: netip.PrefixFrom(s.Guard(), 30),
+		route: anywhere.Prefix, via: s.Host(), shaped: true, bandwidth: b,
+	}
+}
+
+func (s Slot) tapEnd(b Bandwidth) end {
+	return end{name: s.Tap(), mac: s.mac(1), address: netip.PrefixFrom(s.Gateway(), 30), shaped: true, bandwidth: b}
+}
+
+// link expects the interface, if it exists, to be set up as e says. It reports
+// whether it exists.
+func (in *inspection) link(e end) bool {
+	link, err := findLink(e.name)
+	if !in.ok(err) || link == nil {
+		return in.err != nil
+	}
+	attrs := link.Attrs()
+	if attrs.Alias != e.alias && e.alias != "" {
+		in.fault(func() error { return netlink.LinkSetAlias(link, e.alias) }, "link %s has lost its alias", e.name)
+	}
+	if !bytes.Equal(attrs.HardwareAddr, e.mac) && e.mac != nil {
+		in.fault(func() error { return netlink.LinkSetHardwareAddr(link, e.mac) }, "link %s has the wrong hardware address", e.name)
+	}
+	in.settings(e.settings...)
+	if e.shaped {
+		in.shaping(link, e.bandwidth)
+	}
+	address := &netlink.Addr{IPNet: ipNet(e.address)}
+	if have, err := netlink.AddrList(link, netlink.FAMILY_V4); in.dumped(err) && !slices.ContainsFunc(have, address.Equal) {
+		in.fault(func() error { return netlink.AddrReplace(link, address) }, "link %s lacks its address", e.name)
+	}
+	if attrs.Flags&net.FlagUp == 0 {
+		in.fault(func() error { return netlink.LinkSetUp(link) }, "link %s is down", e.name)
+	}
+	if e.route.IsValid() {
+		route := &netlink.Route{LinkIndex: attrs.Index, Dst: ipNet(e.route), Gw: e.via.AsSlice()}
+		have, err := netlink.RouteListFiltered(netlink.FAMILY_V4, route, netlink.RT_FILTER_OIF|netlink.RT_FILTER_GW)
+		if in.dumped(err) && len(have) == 0 {
+			in.fault(func() error { return netlink.RouteReplace(route) }, "the route to %s is missing", e.route)
+		}
+	}
+	return true
+}
+
+// dumped is ok for a dump in which we look for one thing of our own. At worst
+// an interrupted one has us add that thing again.
+func (in *inspection) dumped(err error) bool {
+	return errors.Is(err, netlink.ErrDumpInterrupted) || in.ok(err)
+}
+
+func (g Guard) hasVeth() bool {
+	return g.Do(func() error {
+		_, err := netlink.LinkByName(g.Slot.Link())
+		return err
+	}) == nil
+}
+
+// createVeth replaces any link of the name, such as one that still leads into
+// a namespace that the kernel has yet to free.
+func (g Guard) createVeth() error {
+	ns, err := g.namespace().Open()
+	if err != nil {
+		return err
+	}
+	defer ns.Close()
+	if err := removeLink(g.Slot.Link()); err != nil {
+		return err
+	}
+	veth := netlink.NewVeth(netlink.NewLinkAttrs())
+	veth.Name, veth.HardwareAddr = g.Slot.Link(), g.Slot.mac(5)
+	veth.PeerName, veth.PeerHardwareAddr, veth.PeerNamespace = g.Slot.Link(), g.Slot.mac(6), netlink.NsFd(ns.Fd())
+	if err := netlink.LinkAdd(veth); err != nil {
+		return err
+	}
+	return netlink.LinkSetAlias(veth, string(g.namespace()))
+}
+
+// findLink returns nil if there is no such link.
+func findLink(name string) (netlink.Link, error) {
+	link, err := netlink.LinkByName(name)
+	if _, missing := errors.AsType[netlink.LinkNotFoundError](err); missing {
+		return nil, nil
+	}
+	return link, err
+}
+
+func removeLink(name string) error {
+	link, err := findLink(name)
+	if link != nil {
+		err = netlink.LinkDel(link)
+	}
+	if errors.Is(err, unix.ENODEV) {
+		return nil
+	}
+	return err
+}
+
+func ipNet(p netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), 32)}
+}

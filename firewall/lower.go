@@ -1,0 +1,59 @@
+package firewall
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/paddock/paddock/internal/hostnet"
+	"github.com/paddock/paddock/internal/nft"
+)
+
+// Lower removes whatever there is of the guard. The last one to go also removes
+// the host table, and turns off the host's settings that Paddock turned on.
+func (g Guard) Lower() error {
+	if err := g.lower(); err != nil {
+		return fmt.Errorf("lower the guard of %s: %w", g.Name, err)
+	}
+	return nil
+}
+
+func (g Guard) lower() error {
+	host, err := hostnet.Take()
+	if err != nil {
+		return err
+	}
+	g.Slot = g.liveSlot(host)
+	// A stopped guest's slot may have gone to another guard since.
+	owned := g.Slot.Valid() && g.Slot.linkFits(host, string(g.namespace())) == nil
+	if owned {
+		// The links go before the rules, and by hand: the kernel takes its time
+		// over a namespace, and until then their names could not be used again.
+		if err := errors.Join(removeLink(g.Slot.Link()), g.removeTap()); err != nil {
+			return err
+		}
+	}
+	if err := g.namespace().Remove(); err != nil {
+		return err
+	}
+	return withHostLock(func() error {
+		host, err := hostnet.Take()
+		switch live := guestBlocks(host); {
+		case err != nil:
+			return err
+		case len(live) == 0:
+			return leaveHost()
+		case owned && !slices.Contains(live, g.Slot.block()):
+			return nft.Withdraw(guardMap, g.Slot.Link())
+		}
+		return nil
+	})
+}
+
+// leaveHost stops forwarding before it removes the rules that restrain it.
+func leaveHost() error {
+	if err := restoreSwitches(); err != nil {
+		return err
+	}
+	return errors.Join(nft.Uninstall(), removeRoutingRules())
+}

@@ -1,0 +1,159 @@
+package firewall
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/paddock/paddock/internal/hostnet"
+	"github.com/paddock/paddock/internal/nft"
+)
+
+// Layer is one of the two places where a guest's packets are judged.
+type Layer string
+
+// The layers, in the order that an outgoing packet meets them.
+const (
+	GuardLayer Layer = "guard"
+	HostLayer  Layer = "host"
+)
+
+// Fault is one way in which the kernel's state is not what the policy needs.
+type Fault struct {
+	Layer Layer
+	What  string
+	fix   func() error
+}
+
+func (f Fault) Error() string { return string(f.Layer) + ": " + f.What }
+
+// Verify compares both layers, their links and the host's settings with what p
+// needs, and changes nothing. It returns each Fault under errors.Join.
+func (g Guard) Verify(p Policy) error {
+	faults, err := g.inspect(p)
+	for _, f := range faults {
+		err = errors.Join(err, f)
+	}
+	return err
+}
+
+// maxRounds bounds Mend. It takes a round to make a link, one to set it up and
+// one to read it back; the rest are for routes that change meanwhile.
+const maxRounds = 8
+
+// Mend repairs what Verify would find, and says what that was. A guest that is
+// between taps is no fault. Without an error, a last Verify has found nothing.
+func (g Guard) Mend(p Policy) (mended []string, err error) {
+	if faults, err := g.inspect(p); len(faults) == 0 && (err == nil || errors.Is(err, ErrDown)) {
+		return nil, err
+	}
+	err = withHostLock(func() error {
+		var failure error
+		for range maxRounds {
+			faults, err := g.inspect(p)
+			if err == nil && len(faults) == 0 || errors.Is(err, ErrDown) || errors.Is(err, ErrSlotTaken) {
+				return err
+			}
+			// A step can fail because its link has just gone, so try again.
+			if failure = err; failure != nil {
+				continue
+			}
+			failure = fmt.Errorf("%w, and mending does not help", faults[0])
+			for _, f := range faults {
+				if err := f.fix(); err != nil {
+					failure = fmt.Errorf("%w: %w", f, err)
+					break
+				}
+				if !slices.Contains(mended, f.Error()) {
+					mended = append(mended, f.Error())
+				}
+			}
+		}
+		return failure
+	})
+	return mended, err
+}
+
+// An inspection gathers one layer's faults, until an error ends it.
+type inspection struct {
+	layer  Layer
+	enter  func(func() error) error // runs a fix in the layer's namespace
+	faults []Fault
+	err    error
+}
+
+func here(fn func() error) error { return fn() }
+
+func (in *inspection) fault(fix func() error, format string, args ...any) {
+	in.faults = append(in.faults, Fault{in.layer, fmt.Sprintf(format, args...), func() error { return in.enter(fix) }})
+}
+
+// ok notes err, and reports whether the inspection can go on.
+func (in *inspection) ok(err error) bool {
+	if in.err == nil && err != nil {
+		in.err = fmt.Errorf("%s: %w", in.layer, err)
+	}
+	return in.err == nil
+}
+
+// table expects the namespace's table to be want, and reports whether it is.
+func (in *inspection) table(want nft.Table) bool {
+	var differences []string
+	err := nft.With(func(c *nft.Conn) (err error) {
+		differences, err = c.Compare(want)
+		return err
+	})
+	if in.ok(err) && len(differences) > 0 {
+		in.fault(func() error { return nft.Install(want) }, "%s", strings.Join(differences, ", "))
+	}
+	return len(differences) == 0
+}
+
+// inspect lists the faults in the order in which it is safe to fix them: in
+// each layer the rules come first, and forwarding last.
+func (g Guard) inspect(p Policy) ([]Fault, error) {
+	p = p.WithDefaults()
+	survey, err := hostnet.Take()
+	if err != nil {
+		return nil, err
+	}
+	if err := g.Slot.linkFits(survey, string(g.namespace())); err != nil {
+		return nil, err
+	}
+	j := p.judge(survey)
+
+	guard := inspection{layer: GuardLayer, enter: g.Do}
+	if err := g.Do(func() error { g.inspectGuard(&guard, p, j); return nil }); err != nil {
+		return nil, err
+	}
+	host := inspection{layer: HostLayer, enter: here}
+	g.inspectHost(&host, p, j, survey)
+	return append(guard.faults, host.faults...), errors.Join(guard.err, host.err)
+}
+
+func (g Guard) inspectGuard(in *inspection, p Policy, j judge) {
+	if !in.table(g.guardTable(p, j)) && in.err == nil {
+		install := in.faults[0].fix
+		in.faults[0].fix = func() error {
+			return errors.Join(install(), g.Do(func() error { return g.forgetDeniedFlows(j) }))
+		}
+	}
+	in.settings(guardSettings...)
+	in.link(loopback)
+	in.link(g.Slot.guardEnd(p.Bandwidth))
+	in.link(g.Slot.tapEnd(p.Bandwidth))
+}
+
+func (g Guard) inspectHost(in *inspection, p Policy, j judge, survey hostnet.Survey) {
+	switches, err := planSwitches(p.answering(survey))
+	if !in.ok(err) {
+		return
+	}
+	in.table(g.hostTable(p, j, p.uplinks(survey), switches.next.Forwarding))
+	if !in.link(g.Slot.hostEnd(string(g.namespace()))) || !g.hasVeth() {
+		in.fault(g.createVeth, "link %s is missing", g.Slot.Link())
+	}
+	in.routingRule(g.Slot.pool())
+	in.switches(switches)
+}

@@ -1,0 +1,39 @@
+package hostnet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// Watch signals, until ctx ends, when a survey may have gone stale: a link, an
+// address, a route, a routing rule or a forwarding switch has changed. A burst
+// of changes may be one signal. It is a hint to look sooner, so poll as well.
+func Watch(ctx context.Context) (<-chan struct{}, error) {
+	var groups uint32
+	for _, g := range []int{unix.RTNLGRP_LINK, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_IPV4_RULE, unix.RTNLGRP_IPV4_NETCONF} {
+		groups |= 1 << (g - 1)
+	}
+	conn, err := netlink.Dial(unix.NETLINK_ROUTE, &netlink.Config{Groups: groups})
+	if err != nil {
+		return nil, fmt.Errorf("watch the host's network: %w", err)
+	}
+	context.AfterFunc(ctx, func() { conn.Close() })
+	changed := make(chan struct{}, 1)
+	go func() {
+		for {
+			// ENOBUFS means that there was too much news, which is news too.
+			if _, err := conn.Receive(); err != nil && !errors.Is(err, unix.ENOBUFS) {
+				return
+			}
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		}
+	}()
+	return changed, nil
+}

@@ -1,0 +1,103 @@
+// Package nft describes Paddock's nftables table as a value, compares it with
+// what the kernel holds, and makes up the difference in one batch.
+package nft
+
+import (
+	"crypto/sha256"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"github.com/google/nftables/userdata"
+)
+
+// TableName is the name of Paddock's table, of family inet, in any namespace.
+const TableName = "paddock"
+
+var table = &nftables.Table{Family: nftables.TableFamilyINet, Name: TableName}
+
+// Table is what the table should hold.
+type Table struct {
+	Chains   []Chain
+	Sets     []Set
+	Counters []string
+	// Shared leaves alone the chains and sets that are not listed here.
+	Shared bool
+}
+
+// Chain is a list of rules. One without a Hook is reached from other chains.
+type Chain struct {
+	Name  string
+	Hook  Hook
+	Rules []Rule
+}
+
+// Hook is where a chain sees packets, and what befalls those with no verdict.
+type Hook struct {
+	kind     nftables.ChainType
+	at       *nftables.ChainHook
+	priority *nftables.ChainPriority
+	policy   nftables.ChainPolicy
+}
+
+// The hooks. Those that filter come after connection tracking and DNAT.
+var (
+	Prerouting  = filter(nftables.ChainHookPrerouting)
+	Input       = filter(nftables.ChainHookInput)
+	Forward     = filter(nftables.ChainHookForward)
+	Output      = filter(nftables.ChainHookOutput)
+	Postrouting = filter(nftables.ChainHookPostrouting)
+	SourceNAT   = Hook{nftables.ChainTypeNAT, nftables.ChainHookPostrouting, nftables.ChainPriorityNATSource, nftables.ChainPolicyAccept}
+)
+
+// filter runs just ahead of other firewalls, so that our counters see a packet
+// that they would drop too.
+func filter(at *nftables.ChainHook) Hook {
+	return Hook{nftables.ChainTypeFilter, at, nftables.ChainPriorityRef(-10), nftables.ChainPolicyAccept}
+}
+
+// ElseDrop returns the hook with a policy of drop.
+func (h Hook) ElseDrop() Hook {
+	h.policy = nftables.ChainPolicyDrop
+	return h
+}
+
+func (c Chain) native() *nftables.Chain {
+	n := &nftables.Chain{Table: table, Name: c.Name}
+	if h := c.Hook; h.at != nil {
+		n.Type, n.Hooknum, n.Priority, n.Policy = h.kind, h.at, h.priority, &h.policy
+	}
+	return n
+}
+
+func (h Hook) holds(c *nftables.Chain) bool {
+	if h.at == nil || c.Hooknum == nil {
+		return h.at == nil && c.Hooknum == nil
+	}
+	return h.kind == c.Type && *h.at == *c.Hooknum && *h.priority == *c.Priority && h.policy == *c.Policy
+}
+
+// Rule is one line of a chain. Its ID is the comment that nft shows.
+type Rule struct {
+	ID   string
+	Term Term
+}
+
+// digestTag is a type of user data that nft does not know, and passes over.
+const digestTag userdata.Type = 0x70
+
+// label is the user data that the rule carries in the kernel: its comment and
+// a digest of its terms. The kernel cannot edit a rule, only replace it, and
+// no other tool writes the digest, so an equal label means an equal rule. That
+// spares decoding expressions, which google/nftables does only in part.
+func (r Rule) label() ([]byte, error) {
+	digest := sha256.New()
+	for _, e := range r.Term {
+		data, err := expr.Marshal(byte(table.Family), e)
+		if err != nil {
+			return nil, err
+		}
+		digest.Write(data)
+	}
+	comment := userdata.AppendString(nil, userdata.TypeComment, r.ID)
+	return userdata.Append(comment, digestTag, digest.Sum(nil)[:12]), nil
+}
