@@ -1,0 +1,170 @@
+package transfer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/paddock/paddock/internal/confine"
+)
+
+// A source is one of the things that the caller asked to push.
+type source struct {
+	given string // as the caller wrote it
+	real  string // absolute, and free of links
+	name  string // in the guest; "." for the contents of a folder
+	isDir bool
+
+	// rsync finds the source's files in the folder base, and puts them in the
+	// guest's folder under.
+	base, under string
+}
+
+// An item is a file, folder or link that a push offers.
+type item struct {
+	entry
+	source   *source
+	host     string // its absolute path
+	identity [2]uint64
+	// direct says that rsync can read it where it is, by the right name. If not,
+	// rsync gets a copy.
+	direct bool
+}
+
+// Outgoing is a regular file that a push sends.
+type Outgoing struct {
+	Path   string // in the guest's folder
+	Source string // on the host, starting as the caller wrote it
+	Size   int64
+	// Sent marks a file that changed while it was being sent, and is being shown
+	// for the second time.
+	Sent bool
+
+	item *item
+}
+
+// Open returns the file's contents.
+func (o Outgoing) Open() (io.ReadCloser, error) {
+	f, err := o.item.open()
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+func (it *item) outgoing(sent bool) Outgoing {
+	source := filepath.Join(it.source.given, strings.TrimPrefix(it.host, it.source.real))
+	return Outgoing{Path: it.path, Source: source, Size: it.size, Sent: sent, item: it}
+}
+
+// open opens the very file that the walk found.
+func (it *item) open() (*os.File, error) {
+	f, err := os.OpenFile(it.host, openToRead, 0)
+	if err != nil {
+		return nil, err
+	}
+	info, err := f.Stat()
+	if err == nil && identityOf(info) != it.identity {
+		err = fmt.Errorf("%s was replaced during the push", it.host)
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
+func identityOf(info fs.FileInfo) [2]uint64 { return [2]uint64{statOf(info).Dev, statOf(info).Ino} }
+
+// newSource follows a link that is named outright, which in the guest would
+// lead nowhere.
+func newSource(given, as string, account confine.Account) (*source, error) {
+	info, err := os.Stat(given)
+	if err != nil {
+		return nil, fmt.Errorf("cannot push %q: %w", given, cmp.Or(errors.Unwrap(err), err))
+	}
+	if !info.IsDir() && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("cannot push %q: it is a %s", given, IsSpecial)
+	}
+	src := &source{given: given, name: filepath.Base(given), isDir: info.IsDir(), under: "."}
+	if strings.HasSuffix(given, "/") || src.name == ".." {
+		src.name = "."
+	}
+	src.name = cmp.Or(as, src.name)
+	if src.real, err = filepath.Abs(given); err == nil {
+		src.real, err = filepath.EvalSymlinks(src.real)
+	}
+	if err != nil {
+		return nil, err
+	}
+	src.base = filepath.Dir(src.real)
+	if src.isDir && !src.fitsParent(account) {
+		src.base, src.under = src.real, src.name
+	}
+	return src, nil
+}
+
+// fitsParent reports whether rsync can find the source in its parent, under the
+// name that it is to have.
+func (src *source) fitsParent(account confine.Account) bool {
+	parent, err := os.Stat(filepath.Dir(src.real))
+	return err == nil && src.name == filepath.Base(src.real) && mayRead(account, parent)
+}
+
+// mayRead reports whether account may read a file, or pass through a folder.
+func mayRead(account confine.Account, info fs.FileInfo) bool {
+	if account.UID == os.Geteuid() {
+		return true // or else this process cannot either, and will say so
+	}
+	bit := fs.FileMode(0o4)
+	if info.IsDir() {
+		bit = 0o1
+	}
+	if st := statOf(info); int(st.Uid) == account.UID {
+		bit <<= 6
+	} else if int(st.Gid) == account.GID {
+		bit <<= 3
+	}
+	return info.Mode()&bit != 0
+}
+
+// walk returns what the source holds, a folder before its contents.
+func (src *source) walk(ctx context.Context, s *session) ([]*item, error) {
+	var items []*item
+	open := map[string]bool{filepath.Dir(src.real): src.base == src.real || src.fitsParent(s.account)}
+	err := filepath.WalkDir(src.real, func(host string, d fs.DirEntry, err error) error {
+		if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+			return err
+		}
+		name := path.Join(src.name, strings.TrimPrefix(host, src.real))
+		if name != "." && s.excluded.match(name, d.IsDir()) {
+			if d.IsDir() {
+				return fs.SkipDir
+			}
+			return nil
+		}
+		info, err := d.Info()
+		if err != nil {
+			return err
+		}
+		it := &item{entry: describe(name, info), source: src, host: host, identity: identityOf(info)}
+		it.direct = open[filepath.Dir(host)] && (it.kind == link || mayRead(s.account, info))
+		switch it.kind {
+		case folder:
+			open[host] = it.direct
+		case link:
+			it.target, err = os.Readlink(host)
+		}
+		if name != "." {
+			items = append(items, it)
+		}
+		return err
+	})
+	return items, err
+}

@@ -1,0 +1,124 @@
+// Package transfer copies files into a guest's /work/in and out of its
+// /work/out. Every transfer starts on the host, and nothing that the guest says
+// is believed.
+//
+// Both directions take the same steps. The guest lists what it has; this
+// package decides what is to cross; and the real rsync moves just that, as an
+// unprivileged process with no network and no sight of other files. What is
+// pulled lands in a staging folder, and reaches its destination only once all
+// of it has been checked.
+//
+// The host needs sh, cat and rsync 3.2.5 or later. The guest needs sh, rsync
+// and GNU find.
+package transfer
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+)
+
+// The folders in a guest that transfers use.
+const (
+	In  = "/work/in"
+	Out = "/work/out"
+)
+
+// DefaultSilence leaves a busy guest time to read a large file.
+const DefaultSilence = 2 * time.Minute
+
+var (
+	// ErrLimit marks a transfer that was refused for its size or shape.
+	ErrLimit = errors.New("over a limit")
+	// ErrSilent marks a transfer that the guest stopped taking part in.
+	ErrSilent = errors.New("the guest went silent")
+)
+
+// Remote is a connection to a guest.
+type Remote interface {
+	// Run runs args in the guest, with no shell in between, and returns the exit
+	// status. It passes on the end of stdin, which may be nil, but does not wait
+	// for it. When ctx ends it stops the command and returns. It writes nothing
+	// after it has returned.
+	Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) (status int, err error)
+}
+
+// Options are those that Push and Pull share. The zero value is ready for use.
+type Options struct {
+	// Dir is the folder in the guest. A relative one is inside In for a push and
+	// inside Out for a pull.
+	Dir string
+	// Exclude holds patterns as rsync's --exclude takes them.
+	Exclude []string
+	// DryRun reports what would cross, and changes nothing.
+	DryRun bool
+	// Bandwidth is the most bytes a second, or 0 for no limit.
+	Bandwidth int64
+	// Silence is how long the guest may make no progress: DefaultSilence if 0.
+	Silence time.Duration
+	// Staging is the folder in which a private one holds files on their way:
+	// /var/tmp if empty.
+	Staging string
+	// Progress, if set, is told a few times a second how many bytes have moved,
+	// out of the size of the files that differ.
+	Progress func(done, total int64)
+}
+
+// Result says what a transfer did. Its paths are relative to the folder in the
+// guest and may hold any bytes: escape them before showing them.
+type Result struct {
+	// Files is the manifest: the regular files that were new or had changed.
+	Files []File
+	// Bytes is the sum of their sizes.
+	Bytes int64
+	// Unchanged counts the regular files that were already there.
+	Unchanged int
+	// Skipped lists what was left out, other than by Exclude.
+	Skipped []Skipped
+	// Traffic counts the bytes that rsync sent and received.
+	Traffic int64
+	// Confinement describes the host's rsync.
+	Confinement Confinement
+}
+
+// File is one line of a manifest.
+type File struct {
+	Path   string `json:"path"`
+	Size   int64  `json:"size"`
+	SHA256 string `json:"sha256,omitempty"` // in hex; empty in a dry run
+}
+
+// Skipped is a file, or a folder with all that is in it, that was left out.
+type Skipped struct {
+	Path   string `json:"path"`
+	Reason Reason `json:"reason"`
+}
+
+// Reason says why something was left out.
+type Reason string
+
+// The reasons for leaving something out.
+const (
+	IsLink     Reason = "symbolic link"
+	UnsafeLink Reason = "link that may lead out of the tree"
+	IsSpecial  Reason = "device, pipe or socket"
+	IsGit      Reason = "git's own files"
+	InTheWay   Reason = "something else has its name in the destination"
+	Vanished   Reason = "gone before it could be copied"
+)
+
+// Confinement says how the host's rsync is held. It never has a network.
+type Confinement struct {
+	UID      int `json:"uid"`      // never 0
+	Landlock int `json:"landlock"` // the kernel's ABI version; 0 if it has none
+}
+
+func (r *Result) add(f File) {
+	r.Files = append(r.Files, f)
+	r.Bytes += f.Size
+}
+
+func (r *Result) skip(path string, why Reason) {
+	r.Skipped = append(r.Skipped, Skipped{path, why})
+}
