@@ -67,3 +67,6 @@ func (s *Size) UnmarshalText(text []byte) error { return s.Set(string(text)) }
 // UnmarshalJSON reads a number, which encoding/json would otherwise refuse
 // for a type that has UnmarshalText.
 func (s *Size) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, (*int64)(s)) }
+
+// RoundUp returns the least multiple of unit that is not less than s.
+func (s Size) RoundUp(unit Size) Size { return (s + unit - 1) / unit * unit }

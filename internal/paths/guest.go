@@ -22,7 +22,7 @@ func (g Guest) Settings() string { return filepath.Join(g.Dir(), "settings.json"
 func (g Guest) Machine() string { return filepath.Join(g.Dir(), "machine") }
 
 // Work is the /work disk.
-func (g Guest) Work() string { return filepath.Join(g.Home.WorkDisks(), string(g.Name)+".raw") }
+func (g Guest) Work() string { return filepath.Join(g.Home.WorkDisks(), string(g.Name)+WorkSuffix) }
 
 // Keys holds the guest's host key and the key that Paddock logs in with.
 func (g Guest) Keys() string { return g.Home.join("keys", string(g.Name)) }
@@ -31,7 +31,11 @@ func (g Guest) Keys() string { return g.Home.join("keys", string(g.Name)) }
 func (g Guest) Chronicle() string { return g.Home.join("chronicle", string(g.Name)) }
 
 // Lock is held by any command that changes the guest.
-func (g Guest) Lock() string { return filepath.Join(g.Home.Locks(), "guest-"+string(g.Name)) }
+func (g Guest) Lock() string { return g.Run() + ".lock" }
+
+// Job says what the holder of Lock is in the middle of. It needs no room on
+// the host's disk, so a guest can be stopped when that is full.
+func (g Guest) Job() string { return g.Run() + ".job" }
 
 // Run holds the sockets and health of the guest's warden.
 func (g Guest) Run() string { return filepath.Join(Run, string(g.Name)) }

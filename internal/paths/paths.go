@@ -27,6 +27,8 @@ const (
 	DefaultHome Home = "/var/lib/paddock"
 	// Run holds state that must not outlive the host's uptime.
 	Run = "/run/paddock"
+	// SlotLock is held while a guest is given its addresses.
+	SlotLock = Run + "/.slots.lock"
 )
 
 // FromEnv returns the home that the environment names.
@@ -50,6 +52,9 @@ func (h Home) WorkDisks() string { return h.join("work") }
 
 // Locks holds files that are only ever locked, never read.
 func (h Home) Locks() string { return h.join("locks") }
+
+// WorkSuffix ends the name of each file in WorkDisks.
+const WorkSuffix = ".raw"
 
 // Guest returns the paths that belong to one guest.
 func (h Home) Guest(name names.Guest) Guest { return Guest{h, name} }

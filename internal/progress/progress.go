@@ -17,8 +17,13 @@ import (
 // that counts its seconds; elsewhere each step is a line of its own. A nil
 // Reporter says nothing.
 type Reporter struct {
+	// Verbose makes the Reporter show every step, the quick ones too, each on
+	// a line of its own with the time since the command began.
+	Verbose bool
+
 	w        io.Writer
 	terminal bool
+	created  time.Time
 
 	mu    sync.Mutex
 	step  string
@@ -29,12 +34,13 @@ type Reporter struct {
 // New returns a Reporter that writes to w.
 func New(w io.Writer) *Reporter {
 	f, ok := w.(*os.File)
-	return &Reporter{w: w, terminal: ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb"}
+	return &Reporter{w: w, created: time.Now(), terminal: ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb"}
 }
 
 // Step replaces the current step.
 func (r *Reporter) Step(step string) {
-	if r == nil {
+	if r == nil || r.Verbose {
+		r.Trace(step)
 		return
 	}
 	r.mu.Lock()
@@ -46,6 +52,13 @@ func (r *Reporter) Step(step string) {
 	r.erase()
 	r.step, r.began = printable.Line(step), time.Now()
 	r.draw()
+}
+
+// Trace marks the start of a step that is too quick to show unless asked for.
+func (r *Reporter) Trace(step string) {
+	if r != nil && r.Verbose {
+		r.Notef("%7.3fs %s", time.Since(r.created).Seconds(), printable.Line(step))
+	}
 }
 
 // Notef writes a line that stays on the screen.

@@ -1,0 +1,78 @@
+package settings
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/paddock/paddock/firewall"
+	"github.com/paddock/paddock/internal/bytesize"
+	"github.com/paddock/paddock/internal/jsonfile"
+	"github.com/paddock/paddock/internal/paths"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestReleasedFormatOpensWhole(t *testing.T) {
+	sample, err := os.ReadFile("testdata/settings-v1.json")
+	check(t, err)
+	files := paths.Home(t.TempDir()).Guest("dev")
+	check(t, paths.MakeOpen(files.Dir()))
+	check(t, os.WriteFile(files.Settings(), sample, 0o600))
+
+	s, err := Load(files)
+	check(t, err)
+	again, err := json.Marshal(s)
+	check(t, err)
+	var want bytes.Buffer
+	check(t, json.Compact(&want, sample))
+	if diff := cmp.Diff(want.String(), string(again)); diff != "" {
+		t.Error(diff)
+	}
+
+	check(t, os.WriteFile(files.Settings(), bytes.Replace(sample, []byte(`"version": 1`), []byte(`"version": 2`), 1), 0o600))
+	if _, err := Load(files); !errors.Is(err, jsonfile.ErrTooNew) {
+		t.Errorf("a newer format: %v", err)
+	}
+}
+
+func TestConfigChangesOnlyWhatItNames(t *testing.T) {
+	config, err := ReadConfig("testdata/guest.toml")
+	check(t, err)
+	before := New("dev")
+	before.CPUs, before.Memory = 1, 512*bytesize.MiB
+	after, err := before.With(config)
+	check(t, err)
+	if want := (Hardware{CPUs: 2, Memory: 512 * bytesize.MiB, Disk: 20 * bytesize.GiB, Work: 200 * bytesize.GiB}); after.Hardware != want {
+		t.Errorf("hardware is %+v", after.Hardware)
+	}
+	if after.OnStart != "cd /work\ntmux new -d\n" || after.Policy.Mode != firewall.Offline || after.Policy.Allow[0].Port != 11434 {
+		t.Errorf("settings are %+v", after)
+	}
+	if keys := before.NeedsRestart(after); !slices.Equal(keys, []string{"cpus", "on_start", "persist"}) {
+		t.Errorf("a restart is needed for %q", keys)
+	}
+}
+
+func TestConfigReportsEveryBadValueWithItsLine(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "c.toml")
+	check(t, os.WriteFile(path, []byte("cpus = 0\nmemory = 4096\npersist = ['root']\n[policy]\nrate = -1\n"), 0o600))
+	_, err := ReadConfig(path)
+	for _, want := range []string{"c.toml:1: cpus: 0 is not", "c.toml:2: memory: 4 KiB is not", "c.toml:3: persist: ", "c.toml:5: policy.rate: "} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("want %q in: %v", want, err)
+		}
+	}
+}
