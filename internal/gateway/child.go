@@ -9,10 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"reflect"
-	"runtime"
 	"time"
 
-	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock/paddock/internal/chronicle"
@@ -25,7 +23,7 @@ const maxCallBytes = 256 << 10
 // Options say where a gateway runs and who serves it.
 type Options struct {
 	Files       paths.Guest
-	Namespace   netns.NsHandle // the guard's
+	Inside      func(func() error) error // runs a function in the guard's namespace
 	DNS, Broker netip.AddrPort
 	Warden      Warden
 }
@@ -51,24 +49,19 @@ func Start(o Options) (*Child, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the gateway: %w", err)
 	}
-	c := &Child{link: newLink(conn), exited: make(chan struct{})}
-	started := make(chan error)
-	go func() {
-		// The child takes its namespace from this thread, and dies with it. The
-		// thread is never unlocked, so it ends with the goroutine.
-		runtime.LockOSThread()
-		defer close(c.exited)
-		cmd, err := spawn(o, theirs)
-		if err == nil {
-			c.process = cmd.Process
-			defer cmd.Wait()
-		}
-		started <- err
-	}()
-	if err := <-started; err != nil {
+	var cmd *exec.Cmd
+	if err := o.Inside(func() (err error) {
+		cmd, err = spawn(o, theirs)
+		return err
+	}); err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("start the gateway: %w", err)
 	}
+	c := &Child{process: cmd.Process, link: newLink(conn), exited: make(chan struct{})}
+	go func() {
+		defer close(c.exited)
+		cmd.Wait()
+	}()
 	go func() {
 		c.link.serve(maxCallBytes, func(m message) ([]byte, error) { return serve(o.Warden, m) })
 		c.process.Kill() // it has died, or talks nonsense
@@ -76,12 +69,8 @@ func Start(o Options) (*Child, error) {
 	return c, nil
 }
 
-// spawn moves the calling thread into the guard, and starts the process there
-// with its ports already open.
+// spawn starts the process with its ports already open.
 func spawn(o Options, link *os.File) (*exec.Cmd, error) {
-	if err := netns.Set(o.Namespace); err != nil {
-		return nil, err
-	}
 	cmd := exec.Command("/proc/self/exe", "gateway", string(o.Files.Name))
 	cmd.Args[0], cmd.Stderr, cmd.ExtraFiles = os.Args[0], os.Stderr, []*os.File{link}
 	type socket interface {
@@ -139,9 +128,6 @@ func (c *Child) Configure(ctx context.Context, config Config) error {
 
 // PID is the process's id.
 func (c *Child) PID() int { return c.process.Pid }
-
-// Exited is closed when the process has ended.
-func (c *Child) Exited() <-chan struct{} { return c.exited }
 
 // Stop ends the process, frozen or not. It has no state to lose.
 func (c *Child) Stop() {

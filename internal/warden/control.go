@@ -1,0 +1,104 @@
+package warden
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/paddock/paddock/internal/advice"
+	"github.com/paddock/paddock/internal/paths"
+)
+
+const (
+	// startLimit bounds Ensure. A healthy start takes a tenth of a second.
+	startLimit = 60 * time.Second
+	// patience is how long a warden may stay silent, or report the same trouble,
+	// before Ensure stops waiting for it.
+	patience = 15 * time.Second
+)
+
+// Ensure returns once the guest has a warden that has read the guard back and
+// granted the lease, and a gateway that answers. It starts a warden if there is
+// none, and replaces a frozen one. The guest's settings must be saved and its
+// guard raised. The running program must serve the warden and gateway commands.
+func Ensure(ctx context.Context, files paths.Guest) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, startLimit, errSilent)
+	defer cancel()
+	var launched *launch
+	var troubleSince time.Time
+	for pause := 2 * time.Millisecond; ; pause = min(pause+time.Millisecond, 100*time.Millisecond) {
+		health, err := ask(ctx, files, requestRound, patience)
+		switch {
+		case ctx.Err() != nil:
+			return failure(files, context.Cause(ctx))
+		case err == nil && health.OK:
+			return nil
+		case err == nil && troubleSince.IsZero():
+			troubleSince = time.Now()
+		case err == nil && time.Since(troubleSince) > patience/3:
+			return advice.Wrap(fmt.Errorf("the warden keeps the network of %s closed: %s", files.Name, strings.Join(health.Problems, "; ")),
+				"`paddock doctor` checks the host. The network opens by itself once the cause is gone.")
+		case errors.Is(err, errSilent):
+			launched, err = nil, end(files, 0)
+		case errors.Is(err, errAbsent):
+			launched, err = launched.pursue(ctx, files)
+		}
+		if err != nil {
+			return failure(files, err)
+		}
+		time.Sleep(pause)
+	}
+}
+
+func failure(files paths.Guest, err error) error {
+	err = fmt.Errorf("start the warden of %s: %w", files.Name, err)
+	if underSystemd() {
+		return advice.Wrap(err, "`journalctl -u 'paddock-warden?%s.service'` has its last words.", files.Name)
+	}
+	return err
+}
+
+// Reload returns once the warden works by the settings and secrets now on disk.
+// If the guest has no warden there is nothing to do: the next one reads them.
+func Reload(ctx context.Context, files paths.Guest) error {
+	health, err := ask(ctx, files, requestRound, patience)
+	switch {
+	case errors.Is(err, errAbsent):
+		return nil
+	case errors.Is(err, errSilent):
+		// Its gateway would go on using a secret that has been removed.
+		return Ensure(ctx, files)
+	case err != nil:
+		return fmt.Errorf("reload the warden of %s: %w", files.Name, err)
+	case health.GatewayPID == 0:
+		return fmt.Errorf("reload the warden of %s: %s", files.Name, strings.Join(health.Problems, "; "))
+	}
+	return nil
+}
+
+// Stop ends the guest's warden and gateway, frozen or not, and removes their
+// files. With no warden it only cleans up.
+func Stop(ctx context.Context, files paths.Guest) error {
+	if isWarden.Load() {
+		return errors.New("a warden cannot stop itself: its Tend hook returns false instead")
+	}
+	stopUnits(ctx, files)
+	if err := end(files, 5*time.Second); err != nil {
+		return fmt.Errorf("stop the warden of %s: %w", files.Name, err)
+	}
+	return removeFiles(files)
+}
+
+func removeFiles(files paths.Guest) error {
+	for _, path := range []string{files.WardenSocket(), files.WardenTally(), files.WardenLog(), files.WardenLock()} {
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	os.Remove(files.Run()) // unless something else is in it
+	return nil
+}

@@ -1,0 +1,146 @@
+package warden
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock/paddock/internal/paths"
+)
+
+// Health is the state of a guest's guard, as its warden last found it.
+type Health struct {
+	// OK means that the guard is verified, the lease granted and the gateway up.
+	OK         bool      `json:"ok"`
+	PID        int       `json:"pid"` // 0 if there is no warden
+	GatewayPID int       `json:"gateway_pid"`
+	Checked    time.Time `json:"checked,omitzero"`
+	Problems   []string  `json:"problems,omitempty"` // some, such as a full disk, leave it OK
+}
+
+// ReadHealth asks the guest's warden, which answers root and the owner.
+func ReadHealth(files paths.Guest) Health {
+	health, err := ask(context.Background(), files, requestHealth, patience/3)
+	if err != nil {
+		health.Problems = []string{fmt.Sprintf("%v, so the network is closed; `sudo paddock up %s` starts a new one", err, files.Name)}
+	}
+	return health
+}
+
+// A request is the one byte that a client sends. The answer is a Health.
+type request byte
+
+const (
+	requestHealth request = 'h'
+	requestRound  request = 'r' // read the settings and check everything first
+)
+
+var (
+	errAbsent = errors.New("the warden is not running")
+	errSilent = errors.New("the warden does not answer")
+)
+
+// ask makes one request. A silent warden's health still has its PID.
+func ask(ctx context.Context, files paths.Guest, r request, limit time.Duration) (Health, error) {
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: files.WardenSocket()})
+	switch {
+	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ECONNREFUSED):
+		return Health{}, errAbsent
+	case errors.Is(err, unix.EAGAIN): // nobody has accepted for a long time
+		return Health{}, errSilent
+	case err != nil:
+		return Health{}, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	pid := int(peer(conn).Pid)
+	if stopped(pid) {
+		return Health{PID: pid}, errSilent
+	}
+	conn.SetDeadline(time.Now().Add(limit))
+	var health Health
+	if _, err = conn.Write([]byte{byte(r)}); err == nil {
+		err = json.NewDecoder(conn).Decode(&health)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return Health{}, ctx.Err()
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return Health{PID: pid}, errSilent
+	case err != nil:
+		return Health{}, errAbsent // it has just died
+	}
+	health.PID = pid
+	return health, nil
+}
+
+// peer returns the kernel's word on who is at the other end.
+func peer(conn *net.UnixConn) unix.Ucred {
+	who := unix.Ucred{Uid: ^uint32(0)}
+	if raw, err := conn.SyscallConn(); err == nil {
+		raw.Control(func(fd uintptr) {
+			if cred, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+				who = *cred
+			}
+		})
+	}
+	return who
+}
+
+// stopped reports whether a signal has frozen the process, which spares the
+// wait for an answer.
+func stopped(pid int) bool {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	return bytes.Contains(status, []byte("\nState:\tT"))
+}
+
+// listen opens the warden's socket to everybody; answer looks at who came.
+func listen(files paths.Guest) (*net.UnixListener, error) {
+	os.Remove(files.WardenSocket()) // a dead warden's, since we hold the lock
+	l, err := net.ListenUnix("unix", &net.UnixAddr{Name: files.WardenSocket()})
+	if err != nil {
+		return nil, err
+	}
+	return l, os.Chmod(files.WardenSocket(), 0o666)
+}
+
+func (w *warden) serve(ctx context.Context, l *net.UnixListener) {
+	for ctx.Err() == nil {
+		conn, err := l.AcceptUnix()
+		if err != nil {
+			time.Sleep(100 * time.Millisecond) // out of descriptors, or closing
+			continue
+		}
+		go w.answer(ctx, conn)
+	}
+}
+
+func (w *warden) answer(ctx context.Context, conn *net.UnixConn) {
+	defer conn.Close()
+	uid := int(peer(conn).Uid)
+	health := Health{Problems: []string{"only root and the guest's owner may ask its warden"}}
+	allowed := uid == 0 || uid == w.settings.Load().Owner.UID
+	conn.SetDeadline(time.Now().Add(patience))
+	var r [1]byte
+	if _, err := conn.Read(r[:]); err != nil {
+		return
+	}
+	if uid == 0 && request(r[0]) == requestRound {
+		w.guard.demand(ctx)
+		w.gateway.demand(ctx)
+	}
+	if ctx.Err() != nil {
+		return // a warden on its way out counts as absent
+	}
+	if allowed {
+		health = w.health()
+	}
+	json.NewEncoder(conn).Encode(health)
+}

@@ -1,0 +1,54 @@
+package warden
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/paddock/paddock/internal/guestssh"
+	"github.com/paddock/paddock/internal/paths"
+)
+
+// lookAfterMachine does the chores that wait on libvirt, the guest or the disk.
+func (w *warden) lookAfterMachine(ctx context.Context, tend func(context.Context, paths.Guest) bool) {
+	start := time.Now()
+	clock := clockWatch{set: w.setGuestClock}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(tendInterval):
+		}
+		if !tend(ctx, w.files) {
+			w.retire(fmt.Errorf("%w: %s has stopped", ErrNotNeeded, w.files.Name))
+		}
+		now := time.Now()
+		clock.observe(ctx, now.Round(0).Sub(start)-now.Sub(start))
+		w.scribe.catchUp()
+	}
+}
+
+// A clockWatch notices that the host has slept, or that its clock was set. The
+// guest's clock follows the monotonic one, which knows of neither.
+type clockWatch struct {
+	set  func(context.Context) error
+	lead time.Duration // as it was when the guest's clock was last right
+}
+
+// observe takes how far the wall clock has run ahead of the monotonic one.
+func (c *clockWatch) observe(ctx context.Context, lead time.Duration) {
+	if (lead-c.lead).Abs() > time.Second/2 && c.set(ctx) == nil {
+		c.lead = lead
+	}
+}
+
+func (w *warden) setGuestClock(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	client, err := guestssh.Dial(ctx, w.settings.Load().SSHAddr(), w.files.Keys())
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return client.SetClock(ctx)
+}

@@ -1,0 +1,180 @@
+package warden
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"time"
+
+	"github.com/paddock/paddock/firewall"
+	"github.com/paddock/paddock/internal/chronicle"
+	"github.com/paddock/paddock/internal/jsonfile"
+)
+
+// A recorder turns the guard's records into the chronicle's, and holds their
+// number against the guard's own count. The kernel drops records without
+// saying how many, so that count is the only way to know of a gap.
+type recorder struct {
+	scribe *scribe
+	post   post
+	log    *firewall.Log
+	cancel context.CancelFunc
+	done   chan struct{}
+
+	tally     tally
+	tallyFile *os.File
+}
+
+// tally is how much of the guard's count the chronicle accounts for, by records
+// or by gaps. It is kept in a file so that the next warden can go on from it.
+type tally struct {
+	Version    int    `json:"version"`
+	Recorded   uint64 `json:"recorded"`
+	Unrecorded uint64 `json:"unrecorded"`
+}
+
+const (
+	tallyVersion = 1
+	auditDelay   = time.Second
+	// The kernel holds a batch back for 10 ms, so a log that stays silent this
+	// long, this many times, is empty. One silence could be this process sleeping.
+	silence, silences = 30 * time.Millisecond, 3
+)
+
+func startRecorder(s *scribe, guard firewall.Guard) (*recorder, error) {
+	r := &recorder{scribe: s, post: postOf(guard), done: make(chan struct{})}
+	// Without a tally, the chronicle accounts for nothing yet.
+	r.tally, _ = jsonfile.Read[tally](s.files.WardenTally(), tallyVersion)
+	r.tally.Version = tallyVersion
+	before, err := guard.Counters()
+	if err != nil {
+		return nil, err
+	}
+	if r.log, err = guard.Listen(); err != nil {
+		return nil, err
+	}
+	if r.tallyFile, err = os.OpenFile(s.files.WardenTally(), os.O_WRONLY|os.O_CREATE, 0o600); err != nil {
+		r.log.Close()
+		return nil, err
+	}
+	if before.Recorded < r.tally.Recorded || before.Unrecorded < r.tally.Unrecorded {
+		r.tally = tally{Version: tallyVersion} // it was about an earlier guard
+	}
+	var ctx context.Context
+	ctx, r.cancel = context.WithCancel(context.Background())
+	go func() {
+		defer close(r.done)
+		defer r.tallyFile.Close()
+		defer r.log.Close()
+		r.settle(&r.tally.Recorded, before.Recorded, "no warden was running; the kernel log has these connections")
+		if err := r.run(ctx); err != nil {
+			log.Printf("read the guard's records: %v", err) // the next round starts another
+		}
+	}()
+	return r, nil
+}
+
+// serves reports whether r is still reading the records of guard.
+func (r *recorder) serves(guard firewall.Guard) bool {
+	select {
+	case <-r.done:
+		return false
+	default:
+		return r.post.is(guard)
+	}
+}
+
+// stop returns once the records that the kernel holds are written.
+func (r *recorder) stop() {
+	if r != nil {
+		r.cancel()
+		<-r.done
+	}
+}
+
+// run audits a second after any traffic, and otherwise sleeps.
+func (r *recorder) run(ctx context.Context) error {
+	defer context.AfterFunc(ctx, func() { r.log.SetDeadline(time.Now()) })()
+	for due := time.Now().Add(auditDelay); ; {
+		r.log.SetDeadline(due)
+		if ctx.Err() != nil {
+			r.audit()
+			return nil
+		}
+		switch err := r.copyBatch(); {
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			if due = time.Now().Add(auditDelay); r.audit() {
+				due = time.Time{}
+			}
+		case err != nil:
+			return err
+		case due.IsZero():
+			due = time.Now().Add(auditDelay)
+		}
+	}
+}
+
+func (r *recorder) copyBatch() error {
+	batch, err := r.log.Read()
+	if err != nil {
+		return err
+	}
+	records := make([]chronicle.Record, len(batch))
+	for i, c := range batch {
+		records[i] = chronicle.Record{
+			Kind: chronicle.Connection, Verdict: chronicle.Deny, Proto: c.Proto, Dst: c.Dst, Port: c.Port,
+			Rule: string(c.Rule), Host: r.scribe.hostnames.at(c.Dst, c.Time),
+		}
+		if c.Allowed {
+			records[i].Verdict = chronicle.Allow
+		}
+		if c.Src == r.post.guard.Slot.Guard() && c.Rule != firewall.RuleSpoof {
+			records[i].Detail = "for the broker"
+		}
+	}
+	r.scribe.write(records...)
+	r.tally.Recorded += uint64(len(batch))
+	r.saveTally()
+	return nil
+}
+
+// audit writes a gap for whatever the guard has counted and the log has not
+// delivered. It reports whether the two now agree.
+func (r *recorder) audit() bool {
+	counters, err := r.post.guard.Counters()
+	if err != nil || !r.post.is(r.post.guard) {
+		return false
+	}
+	r.settle(&r.tally.Unrecorded, counters.Unrecorded, "denials came too fast to be logged one by one")
+	for silent := 0; r.tally.Recorded < counters.Recorded && silent < silences; silent++ {
+		r.log.SetDeadline(time.Now().Add(silence))
+		if r.copyBatch() == nil {
+			if r.tally.Recorded >= counters.Recorded {
+				return false // newer records may hide a loss, so look again later
+			}
+			silent = -1
+		}
+	}
+	r.settle(&r.tally.Recorded, counters.Recorded, "the warden fell behind; the kernel log has these connections")
+	return true
+}
+
+// settle brings one side of the tally to the guard's count. A count that has
+// gone down belongs to a table that was built anew.
+func (r *recorder) settle(accounted *uint64, counted uint64, why string) {
+	if counted > *accounted {
+		r.scribe.write(gap(counted-*accounted, why))
+	}
+	*accounted = counted
+	r.saveTally()
+}
+
+// saveTally is on the path of every batch, so it overwrites the file in place,
+// in one write of a fixed length. If that fails, a later gap is too large.
+func (r *recorder) saveTally() {
+	object, _ := json.Marshal(r.tally)
+	r.tallyFile.WriteAt(fmt.Appendf(nil, "%-99s\n", object), 0)
+}

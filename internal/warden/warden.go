@@ -1,0 +1,114 @@
+// Package warden is the process that watches over one guest's guard, and the
+// means to start, ask and stop it.
+//
+// About once a second, and at once when the host's network changes, the warden
+// reads both layers back, mends them, sees that the kernel logs, and only then
+// renews the lease. Whatever keeps it from doing so closes the network. Beside
+// that it turns the guard's records into the chronicle, and keeps a gateway.
+package warden
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/paddock/paddock/firewall"
+	"github.com/paddock/paddock/internal/chronicle"
+	"github.com/paddock/paddock/internal/hostnet"
+	"github.com/paddock/paddock/internal/operator"
+	"github.com/paddock/paddock/internal/paths"
+	"github.com/paddock/paddock/internal/printable"
+	"github.com/paddock/paddock/internal/settings"
+)
+
+// ErrNotNeeded ends a warden that must not be started again: its guest has
+// gone or stopped, or has another warden.
+var ErrNotNeeded = errors.New("no warden is needed")
+
+const (
+	roundInterval = time.Second
+	tendInterval  = 2 * time.Second
+)
+
+type warden struct {
+	files    paths.Guest
+	retire   context.CancelCauseFunc
+	settings atomic.Pointer[settings.Settings] // the last that could be read
+	scribe   *scribe
+
+	// Each has a goroutine of its own, so that a slow gateway cannot cost the lease.
+	guard   *guardKeeper
+	gateway *gatewayKeeper
+}
+
+// Run is the warden's main function. It returns nil when ctx ends. It calls
+// tend every few seconds, from a goroutine that nothing waits for, and ends
+// with ErrNotNeeded when that reports false.
+func Run(ctx context.Context, files paths.Guest, tend func(context.Context, paths.Guest) bool) error {
+	if err := operator.NeedRoot("run a warden"); err != nil {
+		return err
+	}
+	s, err := settings.Load(files)
+	if errors.Is(err, settings.ErrNoGuest) {
+		return fmt.Errorf("%w: %w", ErrNotNeeded, err)
+	} else if err != nil {
+		return err
+	}
+	lock, err := takeLock(files)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	socket, err := listen(files)
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+
+	ctx, retire := context.WithCancelCause(ctx)
+	defer retire(nil)
+	changes, err := hostnet.Watch(ctx)
+	if err != nil {
+		return err
+	}
+	w := &warden{files: files, retire: retire, scribe: &scribe{files: files}}
+	w.settings.Store(&s)
+	w.guard = &guardKeeper{warden: w, duty: newDuty()}
+	w.gateway = &gatewayKeeper{warden: w, duty: newDuty(), hints: make(chan struct{}, 1)}
+	go w.serve(ctx, socket)
+	go w.lookAfterMachine(ctx, tend)
+	var keepers sync.WaitGroup
+	keepers.Go(func() { w.guard.keep(ctx, changes) })
+	keepers.Go(func() { w.gateway.keep(ctx) })
+	keepers.Wait()
+	if err := context.Cause(ctx); errors.Is(err, ErrNotNeeded) {
+		return err
+	}
+	return nil
+}
+
+// note records something that the warden did or found, and tells its own log.
+func (w *warden) note(action, detail string) {
+	log.Printf("%s: %s", action, printable.Line(detail))
+	if err := chronicle.Append(w.files, chronicle.Record{Kind: chronicle.Policy, Action: action, Detail: detail}); err != nil {
+		log.Print(err)
+	}
+}
+
+func (w *warden) health() Health {
+	guard, gateway := w.guard.last(), w.gateway.last()
+	h := Health{OK: guard.ok && gateway.ok, GatewayPID: gateway.pid, Checked: guard.at}
+	h.Problems = slices.Concat(guard.problems, gateway.problems, w.scribe.problems())
+	if guard.at.IsZero() || gateway.at.IsZero() {
+		h.Problems = append(h.Problems, "the warden is starting")
+	} else if age := time.Since(guard.at); age > firewall.LeaseTime {
+		h.OK = false
+		h.Problems = append(h.Problems, fmt.Sprintf("the warden last checked the guard %s ago, so the network is closed", age.Round(time.Second)))
+	}
+	return h
+}
