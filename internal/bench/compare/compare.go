@@ -2,6 +2,8 @@
 package compare
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/paddock/paddock/internal/bench/evidence"
@@ -103,18 +105,24 @@ func (r Report) Only(trials []*evidence.Trial) Report {
 	return r
 }
 
-// Regressed returns the labels whose latest result has a regression, so that a
-// mended candidate passes. It also says whether any candidate has a result.
-func (r Report) Regressed() (labels []string, measured bool) {
+// Gate fails if the latest result under any label has a regression, so that a
+// candidate passes once it is mended. It also fails if nothing was compared.
+func (r Report) Gate() error {
+	var failures []error
 	seen := map[string]bool{}
 	for _, e := range slices.Backward(r.Candidates) {
 		if e.State != evidence.Done || seen[e.Label] {
 			continue
 		}
 		seen[e.Label] = true
-		if slices.ContainsFunc(e.Metrics, func(row Row) bool { return row.Verdict == Regression }) {
-			labels = append(labels, e.Label)
+		for _, row := range e.Metrics {
+			if row.Verdict == Regression {
+				failures = append(failures, fmt.Errorf("%s has a regression: %s, %s", e.Label, row.Name, row.Percent()))
+			}
 		}
 	}
-	return labels, len(seen) > 0
+	if len(seen) == 0 {
+		return fmt.Errorf("no candidate of run %q has a result", r.Run)
+	}
+	return errors.Join(failures...)
 }

@@ -18,6 +18,18 @@ func (r Row) Show(value float64) string {
 	return strings.TrimSpace(number + " " + unit)
 }
 
+// Tick is Show for a round value on an axis, which needs no trailing zeros.
+func (r Row) Tick(value float64) string {
+	if value == 0 {
+		return "0"
+	}
+	number, unit := r.scaled(value)
+	if strings.Contains(number, ".") && !strings.Contains(number, "e") {
+		number = strings.TrimSuffix(strings.TrimRight(number, "0"), ".")
+	}
+	return strings.TrimSpace(number + " " + unit)
+}
+
 // Range writes the smallest and the largest sample.
 func (r Row) Range() string {
 	low, _ := r.scaled(r.Min)

@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,23 +23,21 @@ import (
 
 const suffix = ".toml"
 
-// Store is a folder of profiles, one file each.
-type Store string
-
-// UserStore returns the user's profiles. Under sudo, which a revert needs,
-// they are still those of whoever ran it.
-func UserStore() (Store, error) {
+// folder returns where the user's profiles are, one file each. Under sudo, which
+// a revert needs, they are still those of whoever ran it.
+func folder() (string, error) {
 	if uid := operator.Current().UID; uid != os.Geteuid() && os.Getenv("XDG_CONFIG_HOME") == "" {
 		if u, err := user.LookupId(strconv.Itoa(uid)); err == nil {
-			return Store(paths.BenchProfiles(filepath.Join(u.HomeDir, ".config"))), nil
+			return paths.BenchProfiles(filepath.Join(u.HomeDir, ".config")), nil
 		}
 	}
 	config, err := os.UserConfigDir()
-	return Store(paths.BenchProfiles(config)), err
+	return paths.BenchProfiles(config), err
 }
 
-func (s Store) file(name string) (string, error) {
-	return filepath.Join(string(s), name+suffix), names.Check("profile", name)
+func fileOf(name string) (string, error) {
+	dir, err := folder()
+	return filepath.Join(dir, name+suffix), cmp.Or(names.Check("profile", name), err)
 }
 
 func unknown(name string) error {
@@ -47,8 +46,8 @@ func unknown(name string) error {
 }
 
 // Get reads a profile. Unless the user has defined it, "local" is the local runner.
-func (s Store) Get(name string) (Profile, error) {
-	path, err := s.file(name)
+func Get(name string) (Profile, error) {
+	path, err := fileOf(name)
 	if err != nil {
 		return Profile{}, err
 	}
@@ -66,8 +65,8 @@ func (s Store) Get(name string) (Profile, error) {
 }
 
 // Set creates or replaces a valid profile.
-func (s Store) Set(p Profile) error {
-	path, err := s.file(p.Name)
+func Set(p Profile) error {
+	path, err := fileOf(p.Name)
 	if err != nil {
 		return err
 	}
@@ -77,10 +76,10 @@ func (s Store) Set(p Profile) error {
 	}
 	// Under sudo, what is made in the user's home must be the user's.
 	made := []string{path}
-	for dir := string(s); !exists(dir); dir = filepath.Dir(dir) {
+	for dir := filepath.Dir(path); !exists(dir); dir = filepath.Dir(dir) {
 		made = append(made, dir)
 	}
-	if err := os.MkdirAll(string(s), 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
 	if err := renameio.WriteFile(path, data, 0o600); err != nil {
@@ -100,15 +99,19 @@ func exists(path string) bool {
 }
 
 // List returns the profiles that can be read, and an error for each that cannot.
-func (s Store) List() ([]Profile, error) {
-	entries, err := os.ReadDir(string(s))
+func List() ([]Profile, error) {
+	dir, err := folder()
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
 	profiles := []Profile{}
 	for _, entry := range entries {
 		if name, ok := strings.CutSuffix(entry.Name(), suffix); ok {
-			if p, problem := s.Get(name); problem != nil {
+			if p, problem := Get(name); problem != nil {
 				err = errors.Join(err, problem)
 			} else {
 				profiles = append(profiles, p)
@@ -119,8 +122,8 @@ func (s Store) List() ([]Profile, error) {
 }
 
 // Remove deletes a profile. Runs keep the copy that they froze.
-func (s Store) Remove(name string) error {
-	path, err := s.file(name)
+func Remove(name string) error {
+	path, err := fileOf(name)
 	if err == nil {
 		err = os.Remove(path)
 	}

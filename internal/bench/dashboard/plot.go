@@ -1,0 +1,97 @@
+package dashboard
+
+import (
+	"math"
+
+	"github.com/paddock/paddock/internal/bench/compare"
+)
+
+// axis places values along a plot that several trials share.
+type axis struct{ low, high float64 }
+
+func (a *axis) include(low, high float64) { a.low, a.high = min(a.low, low), max(a.high, high) }
+
+// at returns a percentage of the width, leaving a margin for dots and labels.
+func (a axis) at(value float64) float64 {
+	share := (value/2 - a.low/2) / (a.high/2 - a.low/2)
+	if math.IsNaN(share) {
+		return 50
+	}
+	return 6 + 88*min(1, max(0, share))
+}
+
+// ticks returns up to five round values.
+func (a axis) ticks() []float64 {
+	rough := a.high/4 - a.low/4
+	if rough <= math.Abs(a.high)*1e-9 {
+		return []float64{a.low}
+	}
+	step := math.Pow(10, math.Floor(math.Log10(rough)))
+	for _, factor := range []float64{2, 2.5, 2} { // 1, 2, 5, 10
+		if step < rough {
+			step *= factor
+		}
+	}
+	var ticks []float64
+	for n := math.Ceil(a.low / step); n*step <= a.high && len(ticks) < 5; n++ {
+		ticks = append(ticks, n*step)
+	}
+	return ticks
+}
+
+// metric draws every trial's samples of one metric on one axis.
+func (p *page) metric(report compare.Report, m int) {
+	base := report.Baseline.Metrics[m]
+	entries := []compare.Entry{report.Baseline}
+	scale, band := axis{base.Min, base.Max}, 0.0
+	for _, e := range report.Candidates {
+		if e.Metrics != nil {
+			row := e.Metrics[m]
+			entries, band = append(entries, e), math.Abs(base.Median)*row.Tolerance
+			scale.include(row.Min, row.Max)
+		}
+	}
+	scale.include(max(base.Median-band, -math.MaxFloat64), min(base.Median+band, math.MaxFloat64))
+	bandFrom, bandTo := scale.at(base.Median-band), scale.at(base.Median+band)
+
+	p.add(`<section class="card metric"><h3>%s <small>%s is better</small></h3><table>`, base.Name, base.Better)
+	for _, e := range entries {
+		row := e.Metrics[m]
+		p.add(`<tr class="%s"><th scope="row">%s <small>#%d</small></th><td class="plot">`, tone(row), e.Label, e.Trial)
+		p.add(`<svg role="img" aria-label="%d samples, from %s">`, row.N, row.Range())
+		for _, tick := range scale.ticks() {
+			p.add(`<line class="grid" x1="%.2f%%" x2="%.2[1]f%%" y2="100%%"/>`, scale.at(tick))
+		}
+		p.add(`<rect class="band" x="%.2f%%" width="%.2f%%" height="100%%"/>`, bandFrom, bandTo-bandFrom)
+		p.add(`<line class="range" x1="%.2f%%" x2="%.2f%%" y1="50%%" y2="50%%"/>`, scale.at(row.Min), scale.at(row.Max))
+		for i, sample := range row.Samples {
+			// From top to bottom in the order of measuring, so that equal samples all show.
+			p.add(`<circle cx="%.2f%%" cy="%.1f%%" r="3.5"><title>repetition %d: %s</title></circle>`,
+				scale.at(sample), 25+50*(float64(i)+0.5)/float64(row.N), i+1, row.Show(sample))
+		}
+		p.add(`<line class="median" x1="%.2f%%" x2="%.2[1]f%%" y1="16%%" y2="84%%"/></svg></td>`, scale.at(row.Median))
+		p.add(`<td class="figure"><b>%s</b><small>%s, n=%d</small></td>`, row.Show(row.Median), row.Range(), row.N)
+		if row.Judgement == nil {
+			p.add(`<td class="change"></td><td class="verdict"></td></tr>`)
+			continue
+		}
+		p.add(`<td class="change"><b>%s</b><small>p %s</small></td><td class="verdict">`, row.Percent(), row.Significance())
+		p.badge(string(row.Verdict), string(row.Verdict))
+		p.add(`</td></tr>`)
+	}
+	p.add(`<tr class="axis"><td></td><td class="plot"><svg aria-hidden="true">`)
+	for _, tick := range scale.ticks() {
+		p.add(`<text x="%.2f%%" y="16">%s</text>`, scale.at(tick), base.Tick(tick))
+	}
+	p.add(`</svg></td><td colspan="3"></td></tr></table></section>`)
+}
+
+func tone(row compare.Row) string {
+	switch {
+	case row.Judgement == nil:
+		return "baseline"
+	case row.Verdict == compare.Improvement || row.Verdict == compare.Regression:
+		return string(row.Verdict)
+	}
+	return "level"
+}
