@@ -85,7 +85,7 @@ func (m *Machine) definition(spec Spec, qemu User) (string, error) {
 			Type:    &x.DomainOSType{Type: "hvm", Arch: board.arch, Machine: board.machine},
 			Kernel:  spec.Kernel,
 			Initrd:  spec.Initrd,
-			Cmdline: board.commandLine(m.name),
+			Cmdline: board.commandLine(m.name, spec.Accel),
 		},
 		Features:   &board.features,
 		Clock:      &x.DomainClock{Offset: "utc"},
@@ -132,14 +132,19 @@ func (b board) cpu(accel Accel) *x.DomainCPU {
 	return cpu
 }
 
-func (b board) commandLine(hostname string) string {
-	return strings.Join([]string{
+func (b board) commandLine(hostname string, accel Accel) string {
+	words := []string{
 		"root=/dev/vda", "rw", "console=" + b.console, "quiet", "net.ifnames=0",
 		"systemd.hostname=" + hostname,
-		"panic=5",           // reboot, rather than hang for ever
-		"no_timer_check",    // its busy-wait fails on a loaded host
-		"cryptomgr.notests", // self-tests take seconds under emulation
-	}, " ")
+		"panic=5",        // reboot, rather than hang for ever
+		"no_timer_check", // its busy-wait fails on a loaded host
+		// Self-tests, and systemd's BPF security module, slow the boot.
+		"cryptomgr.notests", "initcall_blacklist=jent_mod_init", "lsm=landlock,lockdown,yama,apparmor",
+	}
+	if accel == TCG {
+		words = append(words, "mitigations=off") // they guard the guest's kernel from its own users
+	}
+	return strings.Join(words, " ")
 }
 
 // disk states its format, so that libvirt never probes what a guest wrote. Its

@@ -1,0 +1,134 @@
+package vm
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/paddock/paddock/images"
+	"github.com/paddock/paddock/internal/jsonfile"
+	"github.com/paddock/paddock/internal/lab"
+	"github.com/paddock/paddock/internal/paths"
+)
+
+// pausedMachine starts a real QEMU, which is never let run.
+func pausedMachine(t *testing.T) (*Machine, Spec) {
+	hv, err := Connect(t.Context())
+	check(t, err)
+	t.Cleanup(func() { hv.Close() })
+	image, err := images.Store(lab.Home().Images()).Find("default")
+	check(t, err)
+	name := lab.UniqueName("vm")
+	dir := filepath.Join(string(lab.Home()), name)
+	check(t, paths.MakeOpen(dir))
+	spec := Spec{
+		Arch: image.Arch, Accel: TCG, CPUs: 1, Memory: 256 << 20, Disk: 4 << 30,
+		Golden: image.Root(), Kernel: image.Kernel(), Initrd: image.Initrd(),
+		Work: WorkDisk(filepath.Join(dir, "work.raw")), Tap: "pdk1t", MAC: net.HardwareAddr{2, 0, 0, 0, 0, 1},
+	}
+	lab.Operator.Sh(t, "ip tuntap add %s mode tap", spec.Tap)
+	m := hv.Machine(name, Folder(dir))
+	t.Cleanup(func() {
+		m.Discard(context.Background())
+		lab.Operator.Sh(t, "ip link del %s", spec.Tap)
+	})
+	check(t, spec.Work.Create(t.Context(), 64<<20))
+	check(t, m.WriteSeed(t.Context(), Seed{Files: map[string][]byte{"key": []byte("one")}}))
+	check(t, m.Boot(t.Context(), spec))
+	return m, spec
+}
+
+func wantState(t *testing.T, m *Machine, want State) {
+	t.Helper()
+	if status, err := m.Status(t.Context()); status.State != want || err != nil {
+		t.Fatalf("state is %q, %v; want %q", status.State, err, want)
+	}
+}
+
+func TestMachineStartsPausedAndLeavesTheImageAlone(t *testing.T) {
+	m, spec := pausedMachine(t)
+	wantState(t, m, Paused)
+	for _, path := range []string{spec.Golden, spec.Kernel, spec.Initrd} {
+		var stat syscall.Stat_t
+		if check(t, syscall.Stat(path, &stat)); stat.Uid != 0 || stat.Mode&0o222 != 0 {
+			t.Errorf("%s has owner %d and mode %o", path, stat.Uid, stat.Mode)
+		}
+	}
+	namesake := m.hv.Machine(m.name, "/elsewhere")
+	if _, err := namesake.Status(t.Context()); err == nil || !strings.Contains(err.Error(), "another PADDOCK_HOME") {
+		t.Errorf("a namesake's status: %v", err)
+	}
+	check(t, namesake.Discard(t.Context()))
+	wantState(t, m, Paused)
+	check(t, m.Halt(t.Context()))
+	wantState(t, m, Stopped)
+	check(t, m.Halt(t.Context()))
+}
+
+func TestPairIsRefusedAfterAnyChange(t *testing.T) {
+	m, spec := pausedMachine(t)
+	ctx, pair := t.Context(), m.files.Pair()
+	if err := m.CheckPair(ctx, spec); !errors.Is(err, ErrNoPair) {
+		t.Fatalf("before a save: %v", err)
+	}
+	check(t, m.Save(ctx, spec))
+	wantRefusal := func(spec Spec, of string) {
+		t.Helper()
+		if err := m.CheckPair(ctx, spec); err == nil || !strings.Contains(err.Error(), of) {
+			t.Errorf("want a refusal over %q, got %v", of, err)
+		}
+	}
+
+	for of, change := range map[string]func(*Spec){
+		"the image":      func(s *Spec) { s.Golden = "/other.raw" },
+		"number of CPUs": func(s *Spec) { s.CPUs++ },
+		"size of memory": func(s *Spec) { s.Memory *= 2 },
+		"the root disk":  func(s *Spec) { s.Disk *= 2 },
+		"accelerator":    func(s *Spec) { s.Accel = KVM },
+		"definition":     func(s *Spec) { s.Tap = "pdk2t" },
+	} {
+		changed := spec
+		change(&changed)
+		wantRefusal(changed, of)
+	}
+
+	for of, path := range map[string]string{"memory file": pair.Memory(), "saved root": pair.Root(), "seed disk": m.files.Seed()} {
+		whole, err := os.ReadFile(path)
+		check(t, err)
+		flipped := bytes.Clone(whole)
+		flipped[len(flipped)/2] ^= 1
+		for _, damaged := range [][]byte{flipped, whole[:len(whole)-1]} {
+			check(t, os.WriteFile(path, damaged, 0o600))
+			wantRefusal(spec, of)
+		}
+		check(t, os.WriteFile(path, whole, 0o600))
+	}
+
+	// A test can change neither QEMU nor the processor, only what was noted of them.
+	saved, err := jsonfile.Read[pairManifest](pair.Manifest(), pairVersion)
+	check(t, err)
+	for i, f := range saved.Facts {
+		saved.Facts[i].Value = "something else"
+		check(t, jsonfile.Write(pair.Manifest(), saved, 0o600))
+		wantRefusal(spec, f.Of)
+		saved.Facts[i] = f
+	}
+	check(t, jsonfile.Write(pair.Manifest(), saved, 0o600))
+
+	check(t, m.WriteSeed(ctx, Seed{Files: map[string][]byte{"key": []byte("one")}}))
+	check(t, m.CheckPair(ctx, spec))
+	check(t, m.Restore(ctx, spec))
+	wantState(t, m, Paused)
+	check(t, m.Discard(ctx))
+
+	check(t, m.WriteSeed(ctx, Seed{Files: map[string][]byte{"key": []byte("two")}}))
+	wantRefusal(spec, "seed disk")
+	check(t, spec.Work.Grow(128<<20))
+	wantRefusal(spec, "size of /work")
+}
