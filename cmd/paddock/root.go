@@ -69,6 +69,7 @@ func newRoot(a *app) *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	root.PersistentFlags().BoolVarP(&a.progress.Verbose, "verbose", "v", false, "show every step, with its time")
 	for _, g := range []group{groupLife, groupUse, groupWatch, groupHost, groupInternal} {
 		if g != groupInternal {
 			root.AddGroup(&cobra.Group{ID: string(g), Title: string(g)})
@@ -79,6 +80,7 @@ func newRoot(a *app) *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
+	a.complete(root)
 	return root
 }
 

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock/paddock/images"
+	"github.com/paddock/paddock/internal/sandbox"
+	"github.com/paddock/paddock/internal/settings"
+)
+
+// complete teaches the shell the names of guests, images and checkpoints,
+// going by the words of each command's usage line.
+func (a *app) complete(cmd *cobra.Command) {
+	for _, child := range cmd.Commands() {
+		a.complete(child)
+	}
+	for flag, word := range map[string]string{"image": "IMAGE", "guest": "NAME", "to": "CHECKPOINT"} {
+		if cmd.Flags().Lookup(flag) != nil {
+			cmd.RegisterFlagCompletionFunc(flag, func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+				return a.candidates(cmd, word, args, typed)
+			})
+		}
+	}
+	if words := strings.Fields(cmd.Use)[1:]; len(words) > 0 && cmd.ValidArgsFunction == nil {
+		cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			if len(args) >= len(words) {
+				return nil, cobra.ShellCompDirectiveDefault
+			}
+			return a.candidates(cmd, strings.Trim(words[len(args)], "[]"), args, typed)
+		}
+	}
+}
+
+// candidates has nowhere to report an error, and offers what it could read.
+func (a *app) candidates(cmd *cobra.Command, word string, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	var found []string
+	offer := func(name string) {
+		if strings.HasPrefix(name, typed) {
+			found = append(found, name)
+		}
+	}
+	switch {
+	case word == "NAME" && cmd.Parent().Name() == "work":
+		disks, _ := sandbox.ListWork(a.home)
+		for _, disk := range disks {
+			offer(string(disk.Name))
+		}
+	case word == "NAME":
+		guests, _ := settings.Names(a.home)
+		for _, name := range guests {
+			offer(string(name))
+		}
+	case word == "IMAGE":
+		all, _ := images.Store(a.home.Images()).List()
+		for _, image := range all {
+			for _, name := range image.Names {
+				offer(name)
+			}
+		}
+	case word == "CHECKPOINT" && len(args) > 0:
+		if guest, err := a.guest(args[0]); err == nil {
+			checkpoints, _ := guest.Checkpoints()
+			for _, checkpoint := range checkpoints {
+				offer(checkpoint.Name)
+			}
+		}
+	case strings.Contains(word, "|"):
+		for choice := range strings.SplitSeq(word, "|") {
+			offer(choice)
+		}
+	default:
+		return nil, cobra.ShellCompDirectiveDefault
+	}
+	return found, cobra.ShellCompDirectiveNoFileComp
+}

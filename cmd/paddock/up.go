@@ -1,0 +1,122 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock/paddock/internal/bytesize"
+	"github.com/paddock/paddock/internal/sandbox"
+	"github.com/paddock/paddock/internal/settings"
+)
+
+func init() {
+	register(groupLife, newUp, newLs, newStatus, newRevert, newCheckpoint, newStop, newDestroy, newWork)
+	register(groupUse, newConsole)
+	register(groupInternal, newStartAll, newStopAll)
+}
+
+type upOptions struct {
+	image, owner       string
+	cpus               int
+	memory, disk, work bytesize.Size
+	emulate, autostart bool
+	config, brief      string
+}
+
+func newUp(a *app) *cobra.Command {
+	var o upOptions
+	cmd := &cobra.Command{
+		Use:   "up NAME",
+		Short: "Create or start a guest",
+		Long: `Create a guest, or start one that exists, and return when it is ready.
+
+It is safe to repeat: what you leave out stays as it was, and a running guest
+keeps running. Flags win over --config. Sizes are binary however they are
+spelled, so 4G, 4GB and 4GiB are the same.`,
+		Example: `  sudo paddock up dev
+  sudo paddock up dev --cpus 8 --memory 16G --brief task.md
+  sudo paddock up dev --config dev.toml`,
+		Args: asUsed,
+		RunE: func(cmd *cobra.Command, args []string) error { return o.run(a, cmd, args[0]) },
+	}
+	f := cmd.Flags()
+	f.StringVar(&o.image, "image", "", `the golden `+"`image`"+` of a new guest (default "default")`)
+	f.IntVar(&o.cpus, "cpus", 0, "virtual CPUs (default 4, or as many as the host has)")
+	f.Var(&o.memory, "memory", "memory (default 4G, or half the host's)")
+	f.Var(&o.disk, "disk", "size of the root disk (default 20G)")
+	f.Var(&o.work, "work", "size of /work (default 100G)")
+	f.StringVar(&o.owner, "owner", "", "the `user` who may use the guest without root (default whoever ran sudo)")
+	f.BoolVar(&o.autostart, "autostart", false, "start the guest when the host boots")
+	f.BoolVar(&o.emulate, "emulate", false, "emulate the processor even where KVM is on offer")
+	f.StringVar(&o.config, "config", "", "read settings from a TOML `file`")
+	f.StringVar(&o.brief, "brief", "", "put a `file` at /work/in/BRIEF.md")
+	for _, size := range []string{"memory", "disk", "work"} {
+		f.Lookup(size).DefValue = ""
+	}
+	a.jsonFlag(cmd)
+	return cmd
+}
+
+func (o *upOptions) run(a *app, cmd *cobra.Command, name string) error {
+	began := time.Now()
+	files, err := a.files(name)
+	if err != nil {
+		return err
+	}
+	config, err := o.settings(cmd)
+	if err != nil {
+		return err
+	}
+	guest, outcome, err := sandbox.Up(cmd.Context(), files, sandbox.UpOptions{Config: config, Progress: a.progress})
+	if err != nil {
+		return err
+	}
+	if outcome.Emulated != "" {
+		a.progress.Notef("Running under emulation, which is slow: %s.", outcome.Emulated)
+	}
+	change := a.change(files.Name, outcome, began)
+	return report(a, change, func(w io.Writer) {
+		s := guest.Settings
+		if outcome.How == sandbox.AlreadyRunning {
+			fmt.Fprintf(w, "%s is already running.\n", name)
+			return
+		}
+		fmt.Fprintf(w, "%s is ready after %.1f s: %s, %s of memory, %s in /work.\n", name, change.Seconds, cpus(s.CPUs), s.Memory, s.Work)
+	})
+}
+
+// settings lays the flags that were given over the configuration file.
+func (o *upOptions) settings(cmd *cobra.Command) (c settings.Config, err error) {
+	if cmd.Flags().Changed("config") {
+		if c, err = settings.ReadConfig(o.config); err != nil {
+			return c, err
+		}
+	}
+	ifGiven(cmd, "image", &c.Image, &o.image)
+	ifGiven(cmd, "cpus", &c.CPUs, &o.cpus)
+	ifGiven(cmd, "memory", &c.Memory, &o.memory)
+	ifGiven(cmd, "disk", &c.Disk, &o.disk)
+	ifGiven(cmd, "work", &c.Work, &o.work)
+	ifGiven(cmd, "owner", &c.Owner, &o.owner)
+	ifGiven(cmd, "autostart", &c.Autostart, &o.autostart)
+	ifGiven(cmd, "emulate", &c.Emulate, &o.emulate)
+	return c, c.Check(func(key string, problem error) error { return usagef("--%s: %w", key, problem) })
+}
+
+func ifGiven[T any](cmd *cobra.Command, flag string, field **T, value *T) {
+	if cmd.Flags().Changed(flag) {
+		*field = value
+	}
+}
+
+func newStartAll(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "start-all",
+		Short: "Start the guests marked --autostart, as the host boots",
+		Args:  asUsed,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return sandbox.StartAll(cmd.Context(), a.home, a.progress) },
+	}
+}

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock/paddock/internal/gateway"
+	"github.com/paddock/paddock/internal/sandbox"
+	"github.com/paddock/paddock/internal/warden"
+)
+
+func init() { register(groupInternal, newWarden, newGateway) }
+
+func newWarden(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "warden NAME",
+		Short: "Verify a guest's guard, renew its lease and write its chronicle",
+		Args:  asUsed,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			files, err := a.files(args[0])
+			if err == nil {
+				err = warden.Run(cmd.Context(), files, sandbox.Tend)
+			}
+			if errors.Is(err, warden.ErrNotNeeded) {
+				return exitError{warden.ExitNotNeeded, errors.Join(err, sandbox.Retire(cmd.Context(), files))}
+			}
+			return err
+		},
+	}
+}
+
+func newGateway(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "gateway NAME",
+		Short: "Serve a guest's DNS and credential broker, for its warden",
+		Args:  asUsed,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			files, err := a.files(args[0])
+			if err != nil {
+				return err
+			}
+			return gateway.Run(cmd.Context(), files)
+		},
+	}
+}
