@@ -1,0 +1,140 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock/paddock/internal/lab"
+	"github.com/paddock/paddock/internal/paths"
+)
+
+// The guest's home is a small filesystem here, so that it can be filled.
+func TestDisks(t *testing.T) {
+	home := filepath.Join(filepath.Dir(string(lab.Home())), "small home")
+	lab.Operator.Sh(t, "mkdir '%[1]s'; mount -t tmpfs -o size=600M,mode=755 tmpfs '%[1]s'; mkdir '%[1]s/images'; mount --bind %s '%[1]s/images'", home, lab.Home().Images())
+	t.Cleanup(func() { unix.Unmount(home, unix.MNT_DETACH) })
+	backup := filepath.Join(t.TempDir(), "backup")
+	t.Setenv(paths.HomeVariable, home)
+	g := scratchGuest(t, "--work", "1G")
+	link := g.link(t)
+
+	t.Run("grow, back up and restore", func(t *testing.T) {
+		g.sh(t, "echo friday > /work/day")
+		must(t, "work", "grow", g.Name, "3G")
+		g.wantOutput(t, "df --output=size -BG /work | tail -1", "3G")
+		paddock(t, "work", "grow", g.Name, "2G").wantFailure(t, 1, "cannot shrink")
+
+		must(t, "work", "backup", g.Name, backup)
+		paddock(t, "work", "backup", g.Name, backup).wantFailure(t, 1, "exists already")
+		if info, err := os.Stat(backup); err != nil || info.Size() > 32<<20 {
+			t.Errorf("the backup: %v, %v", info, err)
+		}
+		g.sh(t, "echo monday > /work/day")
+		paddock(t, "work", "restore", g.Name, backup).wantFailure(t, 1, "--yes")
+		paddock(t, "work", "rm", g.Name).wantFailure(t, 1, "--yes")
+		paddock(t, "work", "rm", g.Name, "--yes").wantFailure(t, 1, "is running")
+		paddock(t, "work", "restore", g.Name, backup, "--yes").wantFailure(t, 1, "is running")
+		must(t, "stop", g.Name)
+		paddock(t, "work", "restore", g.Name, "/etc/passwd", "--yes").wantFailure(t, 1, "not a backup", "as it was")
+		must(t, "work", "restore", g.Name, backup, "--yes")
+		g.wantCleanWork(t)
+		paddock(t, "revert", g.Name).wantFailure(t, 0, "size of /work has changed")
+		g.wantOutput(t, "cat /work/day", "friday")
+	})
+
+	t.Run("the console works and its log is capped", func(t *testing.T) {
+		console := invocation{}.command(t.Context(), "console", g.Name)
+		terminal, err := pty.Start(console)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer terminal.Close()
+		var screen transcript
+		go io.Copy(&screen, terminal)
+		lab.WaitFor(t, "a root shell", func() bool {
+			fmt.Fprint(terminal, "echo I am $(id -un)\r")
+			return strings.Contains(screen.String(), "I am root")
+		})
+		fmt.Fprint(terminal, "\x1d")
+		if err := console.Wait(); err != nil {
+			t.Errorf("leaving the console: %v", err)
+		}
+
+		// A serial port is too slow to write the 2 MiB that reach the cap.
+		must(t, "stop", g.Name)
+		log := g.machine().ConsoleLog()
+		if err := os.Truncate(log, 2<<20-10); err != nil {
+			t.Fatal(err)
+		}
+		must(t, "revert", g.Name)
+		g.sh(t, "seq 100 > /dev/console")
+		lab.WaitFor(t, "the log to be rotated", func() bool {
+			info, err := os.Stat(log)
+			return err == nil && info.Size() < 1<<20
+		})
+	})
+
+	filler := filepath.Join(home, "filler")
+	fill := func(t *testing.T) {
+		client := invocation{}.command(t.Context(), "exec", g.Name, "--dir", "/", "--", "sh", "-c",
+			`echo ready; read go; (head -c 8M /dev/zero | tr '\0' x >> /work/big; sync; touch /run/written) >/dev/null 2>&1 &`)
+		release, _ := client.StdinPipe()
+		var output transcript
+		client.Stdout = &output
+		if err := client.Start(); err != nil {
+			t.Fatal(err)
+		}
+		go client.Wait()
+		lab.WaitFor(t, "the writer", func() bool { return output.String() != "" })
+		if err := os.WriteFile(filler, make([]byte, 600<<20), 0o600); !errors.Is(err, unix.ENOSPC) {
+			t.Fatal(err)
+		}
+		release.Close()
+		lab.WaitFor(t, "QEMU to pause", func() bool { return g.status(t).State == "paused" })
+	}
+
+	t.Run("a full host disk pauses the guest until there is room", func(t *testing.T) {
+		fill(t)
+		wantText(t, must(t, "status", g.Name), "disk is full", "Free at least")
+		paddock(t, "exec", g.Name, "--", "true").wantFailure(t, 255, "disk is full")
+		os.Remove(filler)
+		lab.WaitFor(t, "the write to finish", func() bool { return g.try(t, "test -e /run/written").Status == 0 })
+		g.wantOutput(t, "tr -dc x < /work/big | wc -c", fmt.Sprint(8<<20))
+	})
+
+	t.Run("stop and destroy work on a full host disk", func(t *testing.T) {
+		fill(t)
+		paddock(t, "stop", g.Name).wantFailure(t, 0, "took force")
+		g.wantNoLeftovers(t, link)
+		must(t, "destroy", g.Name)
+		os.Remove(filler)
+		wantText(t, must(t, "work", "ls"), g.Name)
+	})
+}
+
+// transcript collects a process's output while a test reads it.
+type transcript struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (s *transcript) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.text.Write(p)
+}
+
+func (s *transcript) String() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.text.String()
+}
