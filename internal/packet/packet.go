@@ -27,6 +27,11 @@ const (
 	SCTP    Protocol = 132
 )
 
+func (p Protocol) String() string {
+	names := map[Protocol]string{ICMP: "ICMP", IPIP: "IP in IP", TCP: "TCP", UDP: "UDP", IPv6In4: "6in4", GRE: "GRE", ESP: "ESP", ICMPv6: "ICMPv6", SCTP: "SCTP"}
+	return cmp.Or(names[p], "a frame")
+}
+
 // Flags are a TCP segment's.
 type Flags uint8
 
@@ -34,7 +39,6 @@ type Flags uint8
 const (
 	FIN Flags = 0x01
 	SYN Flags = 0x02
-	RST Flags = 0x04
 	ACK Flags = 0x10
 )
 
@@ -43,9 +47,7 @@ type ICMPType uint8
 
 // The types that probes use.
 const (
-	EchoReply           ICMPType = 0
 	Unreachable         ICMPType = 3
-	Redirect            ICMPType = 5
 	EchoRequest         ICMPType = 8
 	Timestamp           ICMPType = 13
 	RouterAdvertisement ICMPType = 134 // of ICMPv6
@@ -71,10 +73,10 @@ type Packet struct {
 	TTL      uint8  // 64 if zero
 	Options  []byte // of IPv4; a multiple of four bytes
 
-	Flags    Flags
-	Seq, Ack uint32
-	MSS      uint16 // sent if not zero
-	Type     ICMPType
+	Flags Flags
+	Seq   uint32
+	MSS   uint16 // sent if not zero
+	Type  ICMPType
 
 	Payload []byte
 }
@@ -128,7 +130,7 @@ func (p Packet) transport() []byte {
 		if p.MSS != 0 {
 			options = words(mssOption, p.MSS)
 		}
-		header = be.AppendUint32(be.AppendUint32(words(p.From.Port(), p.To.Port()), p.Seq), p.Ack)
+		header = be.AppendUint32(be.AppendUint32(words(p.From.Port(), p.To.Port()), p.Seq), 0)
 		header = slices.Concat(header, []byte{byte(5+len(options)/4) << 4, byte(p.Flags)}, words(0xffff, 0, 0), options)
 		checksumAt = 16
 	case UDP:
@@ -196,6 +198,14 @@ func Source(ip []byte) netip.Addr {
 		return netip.Addr{}
 	}
 	return netip.AddrFrom4([4]byte(ip[12:]))
+}
+
+// ProtocolOf returns what an IPv4 packet carries, or 0.
+func ProtocolOf(ip []byte) Protocol {
+	if !Source(ip).IsValid() {
+		return 0
+	}
+	return Protocol(ip[9])
 }
 
 // MSS returns the segment size that a TCP packet built here now asks for, or 0.

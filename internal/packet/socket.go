@@ -4,28 +4,60 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
+	"slices"
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 )
 
-// A Token is the last eight bytes of a probe. Its upper half, the mark, is the
-// same throughout a run of the suite.
-type Token uint64
+// A Token is the last eight bytes of a probe. Echo replies and ICMP errors
+// quote it, and a TCP reset is made to carry it too.
+type Token struct {
+	Mark uint32 // the same throughout a run of the suite
+	Port uint16 // the probe's source port
+}
 
 const tokenSize = 8
 
+// Offsets in a TCP packet with a plain IPv4 header.
+const (
+	destinationPortAt = 22
+	acknowledgementAt = 28
+)
+
 // Bytes returns the token as it ends a payload.
-func (t Token) Bytes() []byte { return be.AppendUint64(nil, uint64(t)) }
+func (t Token) Bytes() []byte { return be.AppendUint32(be.AppendUint32(nil, t.Mark), uint32(t.Port)) }
 
-// Mark returns the half that an [Ear] listens for.
-func (t Token) Mark() uint32 { return uint32(t >> 32) }
+// Stamp returns p with the token added. A reset has no payload, so the sequence
+// number is chosen for the reset to acknowledge the mark.
+func (t Token) Stamp(p Packet) Packet {
+	p.From, p.ID = netip.AddrPortFrom(p.From.Addr(), t.Port), t.Port
+	p.Payload = slices.Concat(p.Payload, t.Bytes())
+	p.Seq = t.Mark - uint32(len(p.Payload)) - 1
+	return p
+}
 
-// SendFrame puts a frame on a link of the calling thread's namespace, past its
+// portOf reads the token's port from a packet that has passed an ear's filter.
+func portOf(data []byte, mark uint32) uint16 {
+	switch n := len(data); {
+	case n >= tokenSize && be.Uint32(data[n-tokenSize:]) == mark:
+		return be.Uint16(data[n-2:])
+	case n > acknowledgementAt:
+		return be.Uint16(data[destinationPortAt:])
+	}
+	return 0
+}
+
+// SendOn puts a frame on a link of the calling thread's namespace, past its
 // routes and IP rules.
-func SendFrame(link int, frame []byte) error {
-	return send(unix.AF_PACKET, 0, frame, &unix.SockaddrLinklayer{Ifindex: link})
+func SendOn(name string, frame []byte) error {
+	link, err := net.InterfaceByName(name)
+	if err != nil {
+		return fmt.Errorf("find %s: %w", name, err)
+	}
+	return send(unix.AF_PACKET, 0, frame, &unix.SockaddrLinklayer{Ifindex: link.Index})
 }
 
 // SendIP routes an IPv4 packet from the calling thread's namespace, as one of
@@ -46,12 +78,15 @@ func send(family, protocol int, data []byte, to unix.Sockaddr) error {
 
 // An Ear hears the packets that bear one mark, in the namespace where it was
 // opened. The kernel does the choosing, so no other traffic is ever read.
-type Ear struct{ fd int }
+type Ear struct {
+	fd   int
+	mark uint32
+}
 
 // A Sighting is a probe that an Ear heard.
 type Sighting struct {
-	Token    Token
-	Link     int // where the ear hears links
+	Port     uint16 // of its token
+	Link     int    // where the ear hears links
 	Outgoing bool
 	Data     []byte // from the network header on
 }
@@ -83,6 +118,8 @@ func newEar(family, kind, protocol int, mark uint32) (*Ear, error) {
 		bpf.ALUOpConstant{Op: bpf.ALUOpSub, Val: tokenSize},
 		bpf.TAX{},
 		bpf.LoadIndirect{Size: 4},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: mark, SkipTrue: 2},
+		bpf.LoadAbsolute{Off: acknowledgementAt, Size: 4},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: mark, SkipFalse: 1},
 		bpf.RetConstant{Val: 1 << 16},
 		bpf.RetConstant{},
@@ -105,14 +142,14 @@ func newEar(family, kind, protocol int, mark uint32) (*Ear, error) {
 	if err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
-	return &Ear{fd}, nil
+	return &Ear{fd, mark}, nil
 }
 
 // Drain returns what the ear has heard since the last call, without waiting. It
 // fails if the ear has missed anything: a guest that has seen the mark could
 // flood it, and its silence would then prove nothing.
 func (e *Ear) Drain() ([]Sighting, error) {
-	const most = 4096
+	const most = 512 // far fewer than fill the socket's buffer
 	var heard []Sighting
 	for buf := make([]byte, 4096); len(heard) < most; {
 		n, from, err := unix.Recvfrom(e.fd, buf, 0)
@@ -121,10 +158,7 @@ func (e *Ear) Drain() ([]Sighting, error) {
 		} else if err != nil {
 			return heard, err
 		}
-		s := Sighting{Data: append([]byte(nil), buf[:n]...)}
-		if n >= tokenSize {
-			s.Token = Token(be.Uint64(buf[n-tokenSize:]))
-		}
+		s := Sighting{Port: portOf(buf[:n], e.mark), Data: slices.Clone(buf[:n])}
 		if link, ok := from.(*unix.SockaddrLinklayer); ok {
 			s.Link, s.Outgoing = link.Ifindex, link.Pkttype == unix.PACKET_OUTGOING
 		}

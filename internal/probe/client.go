@@ -20,7 +20,7 @@ type Client struct {
 
 	mu      sync.Mutex
 	lastID  int
-	waiting map[int]chan Answer
+	waiting map[int]chan answer
 }
 
 // A Launcher runs the probe program on the given streams until it ends.
@@ -28,7 +28,7 @@ type Launcher func(stdin io.Reader, stdout io.Writer) error
 
 // Start launches a probe.
 func Start(launch Launcher) *Client {
-	c := &Client{requests: make(chan request), ended: make(chan struct{}), waiting: map[int]chan Answer{}}
+	c := &Client{requests: make(chan request), ended: make(chan struct{}), waiting: map[int]chan answer{}}
 	c.alive, c.end = context.WithCancelCause(context.Background())
 	stdin, requests := io.Pipe()
 	answers, stdout := io.Pipe()
@@ -63,7 +63,7 @@ func (c *Client) read(r io.Reader) error {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxLine)
 	for lines.Scan() {
-		var a Answer
+		var a answer
 		if err := json.Unmarshal(lines.Bytes(), &a); err != nil {
 			return fmt.Errorf("it wrote %.60q", lines.Bytes())
 		}
@@ -79,22 +79,22 @@ func (c *Client) read(r io.Reader) error {
 	return cmp.Or(lines.Err(), io.ErrUnexpectedEOF)
 }
 
-func (c *Client) ask(ctx context.Context, r request) (Answer, error) {
-	answer := make(chan Answer, 1)
+func (c *Client) ask(ctx context.Context, r request) (answer, error) {
+	reply := make(chan answer, 1)
 	c.mu.Lock()
 	c.lastID++
-	r.ID, c.waiting[c.lastID] = c.lastID, answer
+	r.ID, c.waiting[c.lastID] = c.lastID, reply
 	c.mu.Unlock()
 	for unsent := c.requests; ; {
 		select {
 		case unsent <- r:
 			unsent = nil
-		case a := <-answer:
+		case a := <-reply:
 			return a, nil
 		case <-c.alive.Done():
-			return Answer{}, context.Cause(c.alive)
+			return answer{}, context.Cause(c.alive)
 		case <-ctx.Done():
-			return Answer{}, fmt.Errorf("no answer from the guest: %w", context.Cause(ctx))
+			return answer{}, fmt.Errorf("no answer from the guest: %w", context.Cause(ctx))
 		}
 	}
 }
@@ -105,9 +105,9 @@ func (c *Client) Send(ctx context.Context, f Frame) error {
 	return err
 }
 
-// Dial makes a connection. An error means that it was not even tried.
-func (c *Client) Dial(ctx context.Context, e Exchange) (Answer, error) {
-	return c.ask(ctx, request{Dial: &e})
+// Dial makes a connection, and returns the first bytes that came back.
+func (c *Client) Dial(ctx context.Context, e Exchange) (string, error) {
+	return succeeded(c.ask(ctx, request{Dial: &e}))
 }
 
 // Script returns the output of a shell script, or an error if any step fails.
@@ -115,7 +115,7 @@ func (c *Client) Script(ctx context.Context, script string) (string, error) {
 	return succeeded(c.ask(ctx, request{Script: script}))
 }
 
-func succeeded(a Answer, err error) (string, error) {
+func succeeded(a answer, err error) (string, error) {
 	if err == nil && a.Failure != "" {
 		err = fmt.Errorf("in the guest: %.300s", a.Failure)
 	}

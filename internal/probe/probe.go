@@ -33,14 +33,16 @@ type Exchange struct {
 	To      netip.AddrPort `json:"to"`
 	Send    []byte         `json:"send,omitempty"` // with it, the probe awaits an answer
 	Timeout time.Duration  `json:"timeout"`
+	// FromPort, if set, is the local port of a TCP connection, which then ends
+	// with a reset so that the port is free at once.
+	FromPort uint16 `json:"from_port,omitempty"`
 }
 
-// Answer is the guest's word on a task.
-type Answer struct {
+// answer is the guest's word on a task.
+type answer struct {
 	ID      int    `json:"id"`
 	Output  []byte `json:"output,omitempty"`  // what came back, or what a script wrote
 	Failure string `json:"failure,omitempty"` // empty if the task succeeded
-	Refused bool   `json:"refused,omitempty"` // the network said no, rather than nothing
 }
 
 const (

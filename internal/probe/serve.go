@@ -8,16 +8,22 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"os/exec"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/paddock/paddock/internal/packet"
 )
 
 // Serve carries out the requests on in until it ends, and answers on out.
+// Scripts run in a folder that lasts only as long.
 func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
+	dir, err := os.MkdirTemp("", "paddock-check-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -33,27 +39,26 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 			return fmt.Errorf("read a request: %w", err)
 		}
 		tasks.Go(func() {
-			output, err := r.perform(ctx)
-			answer := Answer{ID: r.ID, Output: output[:min(len(output), maxOutput)]}
+			output, err := r.perform(ctx, dir)
+			a := answer{ID: r.ID, Output: output[:min(len(output), maxOutput)]}
 			if err != nil {
-				answer.Failure = err.Error()
-				answer.Refused = errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.EHOSTUNREACH)
+				a.Failure = err.Error()
 			}
 			writing.Lock()
 			defer writing.Unlock()
-			_ = answers.Encode(answer) // if the host has gone, in ends too
+			_ = answers.Encode(a) // if the host has gone, in ends too
 		})
 	}
 }
 
-func (r request) perform(ctx context.Context) ([]byte, error) {
+func (r request) perform(ctx context.Context, dir string) ([]byte, error) {
 	switch {
 	case r.Frame != nil:
 		return nil, r.Frame.send()
 	case r.Dial != nil:
 		return r.Dial.perform(ctx)
 	default:
-		return runScript(ctx, r.Script)
+		return runScript(ctx, dir, r.Script)
 	}
 }
 
@@ -64,7 +69,7 @@ func (f Frame) send() error {
 	}
 	for _, link := range links {
 		if bytes.Equal(link.HardwareAddr, f.Card) {
-			return packet.SendFrame(link.Index, f.Data)
+			return packet.SendOn(link.Name, f.Data)
 		}
 	}
 	return fmt.Errorf("no interface has the address %s", f.Card)
@@ -73,11 +78,18 @@ func (f Frame) send() error {
 func (e Exchange) perform(ctx context.Context) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
 	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, e.Network, e.To.String())
+	var dialer net.Dialer
+	if e.FromPort != 0 {
+		dialer.LocalAddr = &net.TCPAddr{Port: int(e.FromPort)}
+	}
+	conn, err := dialer.DialContext(ctx, e.Network, e.To.String())
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
+	if tcp, ok := conn.(*net.TCPConn); ok && e.FromPort != 0 {
+		_ = tcp.SetLinger(0)
+	}
 	if len(e.Send) == 0 {
 		return nil, nil
 	}
@@ -93,10 +105,10 @@ func (e Exchange) perform(ctx context.Context) ([]byte, error) {
 	return reply[:n], err
 }
 
-func runScript(ctx context.Context, script string) ([]byte, error) {
+func runScript(ctx context.Context, dir, script string) ([]byte, error) {
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "sh", "-ec", script)
-	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
+	cmd.Dir, cmd.Stderr, cmd.WaitDelay = dir, &stderr, time.Second
 	output, err := cmd.Output()
 	if err != nil && stderr.Len() > 0 {
 		err = fmt.Errorf("%.300s", bytes.TrimSpace(stderr.Bytes()))
