@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/paddock/paddock/internal/jsonfile"
+	"github.com/paddock/paddock/internal/paths"
 )
 
 // A builder makes one image in an empty folder.
@@ -29,7 +30,7 @@ func (b builder) out() string { return filepath.Join(b.dir, "image") }
 
 func (b builder) build(ctx context.Context) (Image, error) {
 	image := Image{Version: manifestVersion, Recipe: b.plan.digest(), Arch: b.plan.Arch, Suite: b.plan.Suite, dir: b.out()}
-	if err := errors.Join(makeDirs(b.tree()), makeDirs(b.out())); err != nil {
+	if err := errors.Join(paths.MakeOpen(b.tree()), paths.MakeOpen(b.out())); err != nil {
 		return Image{}, err
 	}
 	var err error
@@ -56,7 +57,10 @@ func (b builder) build(ctx context.Context) (Image, error) {
 		return Image{}, err
 	}
 	b.progress("Computing the digest")
-	return b.finish(image)
+	if image, err = b.finish(image); err != nil {
+		return Image{}, err
+	}
+	return image, ctx.Err()
 }
 
 // finish records the image and makes it read-only and durable.

@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/paddock/paddock/internal/paths"
 )
 
 // The folders themselves are locked. That needs no write access, leaves no
@@ -34,7 +35,7 @@ func (s Store) Hold() (release func(), err error) {
 }
 
 func (s Store) lockForChange(ctx context.Context) (release func(), err error) {
-	if err := makeDirs(s.namesDir()); err != nil {
+	if err := paths.MakeOpen(s.namesDir()); err != nil {
 		return nil, err
 	}
 	return s.lock(ctx, (*flock.Flock).TryLockContext)
@@ -53,7 +54,7 @@ func (s Store) lock(ctx context.Context, take func(*flock.Flock, context.Context
 // lockForBuild waits for as long as another build runs, since that one has a
 // time limit of its own.
 func (s Store) lockForBuild(ctx context.Context, progress func(string)) (release func(), err error) {
-	if err := makeDirs(s.buildingDir()); err != nil {
+	if err := paths.MakeOpen(s.buildingDir()); err != nil {
 		return nil, err
 	}
 	if release, ok := tryLock(s.buildingDir()); ok {
@@ -71,18 +72,4 @@ func tryLock(dir string) (release func(), ok bool) {
 	l := folderLock(dir)
 	ok, _ = l.TryLock()
 	return func() { l.Close() }, ok
-}
-
-// makeDirs is os.MkdirAll whatever the umask: QEMU's user has to get in.
-func makeDirs(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := makeDirs(filepath.Dir(dir)); err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return os.Chmod(dir, 0o755)
 }

@@ -156,6 +156,8 @@ func (p *plan) add(o origin, children []origin) error {
 		files, err := entry.load(o, &p.room)
 		if err != nil {
 			errs = append(errs, source.Errorf(fmt.Sprintf("files.%d.source", i), "%v", err))
+		} else if len(files) == 1 && (files[0].Path == "/" || files[0].Path+"/" == entry.Path) {
+			errs = append(errs, source.Errorf(fmt.Sprintf("files.%d.path", i), "%s is a folder: add the file's name", entry.Path))
 		}
 		l.Files = append(l.Files, files...)
 	}

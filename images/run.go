@@ -7,19 +7,16 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/paddock/paddock/internal/advice"
+	"github.com/paddock/paddock/internal/paths"
 )
 
 const (
-	// systemPath holds the sbin folders, which a user's PATH may lack.
-	systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 	// maxSilence ends a build that is stuck, however long a healthy one takes.
 	maxSilence = 30 * time.Minute
 	tailLines  = 15
@@ -32,11 +29,8 @@ var toolPackages = map[string]string{"mmdebstrap": "mmdebstrap", "mke2fs": "e2fs
 // started and unmounts what it mounted. Watch, if not nil, sees each line of
 // output and says whether it belongs in an error message.
 func (b builder) run(ctx context.Context, watch func(line string) bool, tool string, args ...string) error {
-	if !slices.ContainsFunc(filepath.SplitList(systemPath), func(dir string) bool {
-		_, err := exec.LookPath(filepath.Join(dir, tool))
-		return err == nil
-	}) {
-		return advice.Wrap(fmt.Errorf("%s is not installed", tool), "Run `sudo apt-get install %s`.", toolPackages[tool])
+	if _, err := paths.SystemProgram(tool); err != nil {
+		return advice.Wrap(err, "Run `sudo apt-get install %s`.", toolPackages[tool])
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -79,7 +73,7 @@ func (b builder) run(ctx context.Context, watch func(line string) bool, tool str
 
 // environment passes on nothing of the operator's but the way to the network.
 func (b builder) environment() []string {
-	env := []string{"PATH=" + systemPath, "LC_ALL=C.UTF-8", "BUILD=" + b.dir, "TMPDIR=" + b.dir}
+	env := []string{"PATH=" + paths.SystemPath, "LC_ALL=C.UTF-8", "BUILD=" + b.dir, "TMPDIR=" + b.dir}
 	for _, name := range []string{"http_proxy", "https_proxy", "no_proxy"} {
 		if value := os.Getenv(name); value != "" {
 			env = append(env, name+"="+value)

@@ -1,0 +1,100 @@
+package images
+
+import (
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+)
+
+func TestBuildEndedAtEveryStep(t *testing.T) {
+	j := newJob(t, "extends = 'base'")
+	steps := j.must(t)
+	before, err := j.Store.Find("mine")
+	check(t, err)
+	t.Logf("%d kill points", len(steps))
+
+	j.Refresh = true
+	for _, j.SignalAt = range steps {
+		for _, j.Signal = range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
+			t.Run(j.SignalAt+"/"+j.Signal.String(), func(t *testing.T) {
+				endBuild(t, j)
+				// The next command clears up, even one with nothing to build.
+				if steps := (job{Store: j.Store, Recipe: j.Recipe}).must(t); len(steps) > 0 {
+					t.Errorf("the image from before was not kept: %q", steps)
+				}
+				if all, err := j.Store.List(); err != nil || len(all) != 1 || all[0].Digest != before.Digest {
+					t.Errorf("the store holds %v (%v)", all, err)
+				}
+				if left := leftovers(j.Store); len(left) > 0 {
+					t.Errorf("left after the next command: %q", left)
+				}
+			})
+		}
+	}
+}
+
+func TestRealBuildKilled(t *testing.T) {
+	j := newJob(t, "extends = 'base'")
+	j.StandIn, j.SignalAt, j.Signal = false, "Installing the base system", syscall.SIGKILL
+	endBuild(t, j)
+	if len(leftovers(j.Store)) == 0 {
+		t.Fatal("the killed build had made nothing")
+	}
+	j.StandIn, j.SignalAt = true, ""
+	j.must(t)
+	if left := leftovers(j.Store); len(left) > 0 {
+		t.Errorf("left after the next build: %q", left)
+	}
+}
+
+func endBuild(t *testing.T, j job) {
+	t.Helper()
+	_, err := j.run(t)
+	if j.Signal == syscall.SIGKILL {
+		wantError(t, err, "killed")
+	} else {
+		wantError(t, err, "context canceled")
+		if left := leftovers(j.Store); len(left) > 0 {
+			t.Errorf("Ctrl-C left %q", left)
+		}
+	}
+	eventually(t, "the build's processes and mounts to go", func() bool { return len(traces(j.Store)) == 0 })
+}
+
+// The control for the tests above: a build that is stuck has traces, and they
+// end with Paddock rather than by themselves.
+func TestStuckScriptEndsWithPaddock(t *testing.T) {
+	j := newJob(t, "scripts = ['sleep forever']")
+	cmd := j.command(t)
+	check(t, cmd.Start())
+	eventually(t, "mmdebstrap, its daemon and the script", func() bool { return len(traces(j.Store)) >= 3 })
+	check(t, cmd.Process.Kill())
+	wantError(t, cmd.Wait(), "killed")
+	eventually(t, "them to go", func() bool { return len(traces(j.Store)) == 0 })
+}
+
+func TestBuildKilledBeforeNaming(t *testing.T) {
+	j := newJob(t, "")
+	j.must(t)
+	check(t, os.Remove(filepath.Join(j.Store.namesDir(), "mine")))
+	if steps := j.must(t); len(steps) > 0 {
+		t.Errorf("built again: %q", steps)
+	}
+	_, err := j.Store.Find("mine")
+	check(t, err)
+}
+
+func TestRemovalKilledHalfway(t *testing.T) {
+	j := newJob(t, "")
+	j.must(t)
+	image, err := j.Store.Find("mine")
+	check(t, err)
+	check(t, os.Rename(image.dir, j.Store.removingDir()))
+
+	wantError(t, j.Store.Remove("mine", unused), "no such image")
+	names, _ := os.ReadDir(j.Store.namesDir())
+	if left := leftovers(j.Store); len(left)+len(names) > 0 {
+		t.Errorf("left %q and the names %v", left, names)
+	}
+}

@@ -1,0 +1,96 @@
+package images
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/paddock/paddock/internal/advice"
+	"github.com/paddock/paddock/internal/jsonfile"
+)
+
+func unused(Digest) ([]string, error) { return nil, nil }
+
+// sampleStore holds the manifest of the first release under the given names.
+// Every later release must be able to open it.
+func sampleStore(t *testing.T, names ...string) (Store, Digest) {
+	const sample = "testdata/manifest-v1.json"
+	image, err := jsonfile.Read[Image](sample, manifestVersion)
+	check(t, err)
+	text, err := os.ReadFile(sample)
+	check(t, err)
+	s := Store(writeFiles(t, map[string]string{filepath.Join(string(image.Digest), manifestFile): string(text)}))
+	image.dir = s.imageDir(image.Digest)
+	for _, name := range names {
+		_, err := s.publish(t.Context(), image, name)
+		check(t, err)
+	}
+	return s, image.Digest
+}
+
+func TestFind(t *testing.T) {
+	s, digest := sampleStore(t, "one", "two")
+	for _, ref := range []string{"one", "two", string(digest), digest.Short()} {
+		image, err := s.Find(ref)
+		check(t, err)
+		if image.Digest != digestOf(image.Parts) || !slices.Equal(image.Names, []string{"one", "two"}) ||
+			image.Arch != "amd64" || image.RootSize() == 0 || image.Packages["apt"] == "" || len(image.Secrets) != 1 {
+			t.Errorf("%s: %+v", ref, image)
+		}
+	}
+	for _, ref := range []string{"", "three", "names", "../" + filepath.Base(string(s)), string(digest[:4])} {
+		if _, err := s.Find(ref); !errors.Is(err, ErrNotFound) {
+			t.Errorf("%q: %v", ref, err)
+		}
+	}
+	_, err := Store("/no/such/store").Find("dev")
+	if !errors.Is(err, ErrNotFound) || !strings.Contains(advice.Of(err), "image build dev") {
+		t.Errorf("%v: %s", err, advice.Of(err))
+	}
+}
+
+func TestNewerManifestIsRefused(t *testing.T) {
+	s, digest := sampleStore(t, "one")
+	check(t, os.WriteFile(filepath.Join(s.imageDir(digest), manifestFile), []byte(`{"version": 2}`), 0o644))
+	_, errFind := s.Find("one")
+	_, errList := s.List()
+	if !errors.Is(errFind, jsonfile.ErrTooNew) || !errors.Is(errList, jsonfile.ErrTooNew) {
+		t.Errorf("Find: %v; List: %v", errFind, errList)
+	}
+}
+
+func TestRemove(t *testing.T) {
+	s, digest := sampleStore(t, "one", "two")
+	used := func(Digest) ([]string, error) { return []string{"alpha", "beta"}, nil }
+	unknown := func(Digest) ([]string, error) { return nil, errors.New("unreadable settings") }
+
+	wantError(t, s.Remove(digest.Short(), used), "in use by alpha, beta")
+	check(t, s.Remove("one", used)) // only a name
+	wantError(t, s.Remove("two", used), "in use")
+	wantError(t, s.Remove("two", unknown), "unreadable settings")
+	_, err := s.Find("two")
+	check(t, err)
+
+	check(t, s.Remove("two", unused))
+	if left, _ := filepath.Glob(filepath.Join(string(s), "*", "*")); len(left) > 0 {
+		t.Errorf("left %q", left)
+	}
+}
+
+func TestHoldKeepsChangesAway(t *testing.T) {
+	s, _ := sampleStore(t, "one")
+	release, err := s.Hold()
+	check(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	if _, err := s.lockForChange(ctx); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("while held: %v", err)
+	}
+	release()
+	check(t, s.Remove("one", unused))
+}
