@@ -1,0 +1,60 @@
+// Package access finds out whether another user, such as QEMU's, can reach a
+// folder.
+package access
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"github.com/paddock/paddock/internal/advice"
+)
+
+// CanEnter names the first folder on the way to dir that the user cannot
+// enter; what does not exist yet is no obstacle. It asks the kernel as that
+// user, so groups and access lists count, and so it needs root.
+func CanEnter(ctx context.Context, dir string, uid, gid int) error {
+	if real, err := filepath.EvalSymlinks(dir); err == nil && real != dir {
+		if err := CanEnter(ctx, real, uid, gid); err != nil {
+			return err
+		}
+	}
+	name, credential := account(uid, gid)
+	_, missing := os.Stat(dir)
+	if missing == nil {
+		cmd := exec.CommandContext(ctx, "/bin/sh", "-c", `cd "$1"`, "sh", dir)
+		cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Credential: credential}
+		err := cmd.Run()
+		if _, refused := errors.AsType[*exec.ExitError](err); !refused || ctx.Err() != nil {
+			return err
+		}
+	}
+	if parent := filepath.Dir(dir); parent != dir {
+		if err := CanEnter(ctx, parent, uid, gid); err != nil || missing != nil {
+			return err
+		}
+	}
+	return advice.Wrap(fmt.Errorf("the user %s cannot enter %s", name, dir),
+		"Keep PADDOCK_HOME elsewhere, such as under /var/lib, or let that user pass: `sudo setfacl -m u:%s:x %s`.", name, dir)
+}
+
+func account(uid, gid int) (string, *syscall.Credential) {
+	credential := &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+	u, err := user.LookupId(strconv.Itoa(uid))
+	if err != nil {
+		return strconv.Itoa(uid), credential
+	}
+	groups, _ := u.GroupIds() // without them the answer errs towards no
+	for _, group := range groups {
+		if id, err := strconv.ParseUint(group, 10, 32); err == nil {
+			credential.Groups = append(credential.Groups, uint32(id))
+		}
+	}
+	return u.Username, credential
+}
