@@ -1,5 +1,8 @@
 # `make help` lists the targets.
 
+export PREFIX  ?= /usr/local
+export DESTDIR ?=
+
 GO_DIR := $(shell scripts/find-go)
 ifeq ($(GO_DIR),)
 $(error no usable Go)
@@ -16,8 +19,12 @@ TOOL := $(GO) tool -modfile=tools/go.mod
 ARCH := $(shell $(GO) env GOHOSTARCH)
 LAB  := $(GO) run ./internal/lab/cmd/lab
 
+# A lab has no network, so images for it are built beforehand in its cache.
+CACHED    := PADDOCK_HOME=/var/cache/paddock-test $(GO) run ./cmd/paddock
+SLOW_TEST := $(GO) test -count=1 -timeout=3h -v -tags=slow ./e2e -run
+
 .NOTPARALLEL:
-.PHONY: build up demo test lint bench clean help root host-packages test-packages
+.PHONY: build up demo test test-arm64 test-host test-dev lint bench install uninstall deb clean help root host-packages test-packages
 
 build: ## Build bin/paddock
 	$(GO) build -o bin/paddock ./cmd/paddock
@@ -37,13 +44,37 @@ demo: test-packages ## The same and a short tour, in a sealed lab that leaves yo
 test: test-packages ## Run all the tests
 	$(GO) test -count=1 -p=2 -timeout=40m ./e2e ./...
 
+test-arm64: test-packages ## Boot an arm64 guest and check it (slow)
+	@scripts/install-packages scripts/packages/foreign.txt scripts/packages/host-arm64.txt
+	@arch-test arm64 >/dev/null || update-binfmts --enable qemu-aarch64
+	$(CACHED) image build default-arm64
+	$(SLOW_TEST) TestARM64
+
+test-host: test-packages ## Install the package on a host with systemd and AppArmor, which is a guest (slow)
+	$(CACHED) image build --recipe e2e/testdata/real-host.toml
+	$(SLOW_TEST) TestRealHost
+
+test-dev: test-packages ## Run a container in a guest of the dev image (slow)
+	$(CACHED) image build dev
+	$(SLOW_TEST) TestDev
+
 lint: ## Run gofmt, go vet and staticcheck, on tests too
 	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l .) && test -z "$$unformatted" || { echo "Run gofmt on: $$unformatted"; exit 1; }
-	$(GO) vet ./...
-	$(TOOL) staticcheck ./...
+	$(GO) vet -tags=slow,manual ./...
+	$(TOOL) staticcheck -tags=slow,manual ./...
 
 bench: test-packages ## Measure Paddock beside stock tools, in the lab
 	$(GO) run ./internal/speed
+
+install: ## Install under PREFIX (/usr/local), with units, completions and man pages
+	packaging/install
+
+uninstall: ## Stop guests, undo changes to the host, and remove that again; /work disks stay
+	packaging/uninstall
+
+deb: ## Make Debian packages for amd64 and arm64 in dist/
+	packaging/deb dist amd64 arm64
+	@scripts/give-back dist
 
 clean: ## Remove what was built in the checkout
 	rm -rf bin dist
