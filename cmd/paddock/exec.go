@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock/paddock/internal/guestssh"
+	"github.com/paddock/paddock/internal/sandbox"
+	"github.com/paddock/paddock/internal/terminal"
+)
+
+func init() { register(groupUse, newExec) }
+
+// exitNoStatus is what ssh returns when the command has no status of its own.
+const exitNoStatus = 255
+
+// sessionFlags are what exec and shell share.
+type sessionFlags struct {
+	opts sandbox.ExecOptions
+	env  []string
+	tty  bool
+}
+
+func (s *sessionFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringVarP(&s.opts.User, "user", "u", "", "run as `USER` in the guest (default root)")
+	cmd.Flags().StringVar(&s.opts.Dir, "dir", "", "start in `DIR`, absolute or below /work (default /work)")
+	cmd.Flags().StringArrayVarP(&s.env, "env", "e", nil, "set `KEY[=VALUE]`; without a value, take it from this environment")
+}
+
+func newExec(a *app) *cobra.Command {
+	var s sessionFlags
+	cmd := &cobra.Command{
+		Use:   "exec NAME [flags] -- COMMAND...",
+		Short: "Run a command in a guest",
+		Long: `Run a command in a guest, as root in /work. Its arguments arrive exactly as
+given: no shell reads them, so ask for one with sh -c.
+
+The exit status is the command's own, or 255 if it has none. Ctrl-C and
+--timeout end the command and all that it started. What it leaves running when
+it exits by itself, such as a tmux session, lives on.`,
+		Example: `  paddock exec dev -- make test
+  paddock exec dev --user agent --timeout 10m -- sh -c 'cd app && npm test'
+  paddock exec dev -t -- tmux attach`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return usagef("missing NAME")
+			}
+			// Flags may follow the name, but those after the command are its own.
+			if err := cmd.Flags().Parse(args[1:]); err != nil {
+				return usageError{err}
+			}
+			if help, _ := cmd.Flags().GetBool("help"); help {
+				return cmd.Help()
+			}
+			if s.opts.Args = cmd.Flags().Args(); len(s.opts.Args) == 0 {
+				return usagef("missing COMMAND")
+			}
+			if s.opts.Timeout < 0 {
+				return usagef("--timeout cannot be negative")
+			}
+			return s.run(cmd.Context(), a, args[0])
+		},
+	}
+	s.addTo(cmd)
+	cmd.Flags().DurationVar(&s.opts.Timeout, "timeout", 0, "end the command after this long, such as 90s or 2h")
+	cmd.Flags().BoolVarP(&s.tty, "tty", "t", false, "give the command a terminal")
+	cmd.Flags().SetInterspersed(false)
+	return cmd
+}
+
+func (s *sessionFlags) run(ctx context.Context, a *app, name string) (err error) {
+	opts := s.opts
+	if opts.Env, err = resolveEnv(s.env); err != nil {
+		return err
+	}
+	opts.Stdin, opts.Stdout, opts.Stderr, opts.Notef = a.stdin, a.stdout, a.stderr, a.progress.Notef
+	if s.tty {
+		opts.Attach = func() (*guestssh.Terminal, func(), error) { return terminal.Lend(a.stdin) }
+	}
+	status := 0
+	guest, err := a.guest(name)
+	if err == nil {
+		status, err = guest.Exec(ctx, opts)
+	}
+	switch _, misused := errors.AsType[usageError](err); {
+	case misused:
+		return err
+	case err != nil:
+		return exitError{exitNoStatus, err}
+	case status != 0:
+		return exitError{status: status}
+	}
+	return nil
+}
+
+// resolveEnv turns --env flags into KEY=VALUE pairs. Its errors quote no value.
+func resolveEnv(flags []string) (pairs []string, err error) {
+	for _, flag := range flags {
+		key, value, given := strings.Cut(flag, "=")
+		if key == "" {
+			return nil, usagef("--env needs a name, as in --env KEY=VALUE")
+		}
+		if !given {
+			if value, given = os.LookupEnv(key); !given {
+				return nil, usagef("--env %.40s: no such variable here (sudo drops most of them)", key)
+			}
+		}
+		pairs = append(pairs, key+"="+value)
+	}
+	return pairs, nil
+}
