@@ -12,12 +12,13 @@ import (
 	"github.com/paddock/paddock/images"
 	"github.com/paddock/paddock/internal/bytesize"
 	"github.com/paddock/paddock/internal/operator"
+	"github.com/paddock/paddock/internal/sandbox"
 )
 
 func init() { register(groupHost, newImage) }
 
 func newImage(a *app) *cobra.Command {
-	return parent("image", "Build, list and remove golden images", newImageBuild(a), newImageList(a))
+	return parent("image", "Build, list and remove golden images", newImageBuild(a), newImageList(a), newImageRemove(a))
 }
 
 func newImageBuild(a *app) *cobra.Command {
@@ -33,8 +34,8 @@ they were created from, even when its name moves to a newer one.`,
   sudo paddock image build dev
   sudo paddock image build rust --recipe rust.toml
   sudo paddock image build --arch arm64      # named default-arm64`,
-		Args:      asUsed,
-		ValidArgs: []string{"base", "default", "dev"},
+		Args:              asUsed,
+		ValidArgsFunction: cobra.FixedCompletions([]string{"base", "default", "dev"}, cobra.ShellCompDirectiveNoFileComp),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := operator.NeedRoot("build an image"); err != nil {
 				return err
@@ -87,4 +88,22 @@ func newImageList(a *app) *cobra.Command {
 	}
 	a.jsonFlag(cmd)
 	return cmd
+}
+
+func newImageRemove(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:     "rm IMAGE",
+		Short:   "Remove an image that no guest uses",
+		Long:    "Remove an image, given by name or digest, that no guest uses.\nIf it has several names, only the one given goes.",
+		Example: "  sudo paddock image rm dev\n  sudo paddock image rm 4cf217c11b3e",
+		Args:    asUsed,
+		RunE: func(_ *cobra.Command, args []string) error {
+			if err := operator.NeedRoot("remove an image"); err != nil {
+				return err
+			}
+			return images.Store(a.home.Images()).Remove(args[0], func(d images.Digest) ([]string, error) {
+				return sandbox.UsersOf(a.home, d)
+			})
+		},
+	}
 }
