@@ -1,0 +1,64 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock/paddock/internal/advice"
+	"github.com/paddock/paddock/internal/sandbox"
+	"github.com/paddock/paddock/transfer"
+)
+
+func init() { register(groupUse, newPush) }
+
+func newPush(a *app) *cobra.Command {
+	var (
+		opts         transfer.PushOptions
+		allowSecrets bool
+	)
+	cmd := &cobra.Command{
+		Use:   "push NAME SRC...",
+		Short: "Copy files to a guest's /work/in",
+		Long: `Copy files to a guest's /work/in.
+
+As in rsync, a folder with a trailing slash stands for its contents. Only what
+the guest lacks is sent, and nothing there is deleted. If any of it looks like a
+credential, nothing is sent: whatever enters a guest is public.`,
+		Example: `  paddock push dev project              # becomes /work/in/project
+  paddock push dev data/ notes.md       # the contents of data, and one file
+  paddock push dev project --exclude .env --exclude node_modules --dry-run`,
+		Args: asUsed,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := aboveZero(map[string]int64{"max-silence": int64(opts.Silence)}); err != nil {
+				return err
+			}
+			guest, err := a.guest(args[0])
+			if err != nil {
+				return err
+			}
+			opts.Sources = args[1:]
+			pushed, err := guest.Push(cmd.Context(), opts, allowSecrets)
+			if found, ok := errors.AsType[sandbox.SecretsError](err); ok && found.Sent {
+				return advice.Wrap(err, "Rotate them; `paddock secret exposed %s` lists them.", args[0])
+			} else if ok {
+				return advice.Wrap(err, "Whatever enters a guest is public. Leave them out with --exclude PATTERN, or send them with --allow-secrets.")
+			} else if err != nil {
+				return err
+			}
+			result := newTransferred(pushed.Result, opts.DryRun)
+			result.Secrets = pushed.Secrets
+			return report(a, result, func(w io.Writer) {
+				result.write(w, "Pushed", "Would push", "to "+args[0]+":"+transfer.In)
+				if len(result.Secrets) > 0 {
+					fmt.Fprintf(w, "Credentials among them: %d. Once they are sent, `paddock secret exposed %s` lists what to rotate.\n", len(result.Secrets), args[0])
+				}
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&allowSecrets, "allow-secrets", false, "send credentials too, and note them as exposed")
+	a.transferFlags(cmd, &opts.Options, "Pushing")
+	return cmd
+}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/paddock/paddock/internal/bytesize"
+	"github.com/paddock/paddock/internal/printable"
+	"github.com/paddock/paddock/internal/secrets"
+	"github.com/paddock/paddock/transfer"
+)
+
+// transferFlags gives cmd the flags that push and pull share.
+func (a *app) transferFlags(cmd *cobra.Command, opts *transfer.Options, doing string) {
+	f := cmd.Flags()
+	f.BoolVarP(&opts.DryRun, "dry-run", "n", false, "list what would be copied, and copy nothing")
+	f.StringArrayVar(&opts.Exclude, "exclude", nil, "leave out what matches this rsync `pattern` (may be repeated)")
+	f.Var((*bytesize.Size)(&opts.Bandwidth), "bwlimit", "the most to copy in a second, such as 10M")
+	f.Lookup("bwlimit").DefValue = "0" // which the help leaves unsaid
+	f.DurationVar(&opts.Silence, "max-silence", transfer.DefaultSilence, "give up when the guest makes no progress for this `long`")
+	f.StringVar(&opts.Staging, "staging", "", "keep files on their way in this `folder` (default /var/tmp)")
+	a.jsonFlag(cmd)
+	opts.Progress = func(done, total int64) { a.progress.Bar(doing, done, total) }
+}
+
+// aboveZero refuses a limit of zero, which the library would take to mean the default.
+func aboveZero(limits map[string]int64) error {
+	for flag, value := range limits {
+		if value <= 0 {
+			return usagef("--%s must be above zero", flag)
+		}
+	}
+	return nil
+}
+
+// transferred is the result of push and pull, with the names made printable.
+type transferred struct {
+	DryRun      bool                 `json:"dry_run"`
+	Files       []transfer.File      `json:"files"`
+	Bytes       int64                `json:"bytes"`
+	Unchanged   int                  `json:"unchanged"`
+	Skipped     []transfer.Skipped   `json:"skipped"`
+	Traffic     int64                `json:"traffic"`
+	Confinement transfer.Confinement `json:"confinement"`
+	Secrets     []secrets.Finding    `json:"secrets,omitempty"`
+}
+
+func newTransferred(r transfer.Result, dryRun bool) transferred {
+	t := transferred{
+		DryRun: dryRun, Bytes: r.Bytes, Unchanged: r.Unchanged, Traffic: r.Traffic, Confinement: r.Confinement,
+		Files: append([]transfer.File{}, r.Files...), Skipped: append([]transfer.Skipped{}, r.Skipped...),
+	}
+	for i := range t.Files {
+		t.Files[i].Path = printable.Line(t.Files[i].Path)
+	}
+	for i := range t.Skipped {
+		t.Skipped[i].Path = printable.Line(t.Skipped[i].Path)
+	}
+	return t
+}
+
+// write finishes a sentence such as "Pushed 3 files" with where.
+func (t transferred) write(w io.Writer, did, would, where string) {
+	const mostSkipped = 20
+	if t.DryRun {
+		did = would
+		for _, f := range t.Files {
+			fmt.Fprintf(w, "%s\t%s\n", bytesize.Size(f.Size), f.Path)
+		}
+	}
+	noun := "files"
+	if len(t.Files) == 1 {
+		noun = "file"
+	}
+	fmt.Fprintf(w, "%s %s %s (%s) %s", did, humanize.Comma(int64(len(t.Files))), noun, bytesize.Size(t.Bytes), printable.Line(where))
+	if t.Unchanged > 0 {
+		fmt.Fprintf(w, "; %s unchanged", humanize.Comma(int64(t.Unchanged)))
+	}
+	fmt.Fprintln(w, ".")
+	if len(t.Skipped) > 0 {
+		fmt.Fprintln(w, "Left out:")
+	}
+	for i, s := range t.Skipped {
+		if i == mostSkipped && !t.DryRun {
+			fmt.Fprintf(w, "  and %d more, which --dry-run or --json lists\n", len(t.Skipped)-i)
+			break
+		}
+		fmt.Fprintf(w, "  %s\t%s\n", s.Path, s.Reason)
+	}
+	if t.Confinement.Landlock == 0 {
+		fmt.Fprintln(w, "This kernel has no Landlock, so rsync can see whatever its user can.")
+	}
+}
