@@ -17,7 +17,16 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/paddock/paddock/internal/lab"
 )
+
+func TestMain(m *testing.M) {
+	// The tests expect the same modes and owners whoever started them.
+	syscall.Umask(0o022)
+	_ = os.Unsetenv("SUDO_UID")
+	lab.Main(m) // for its private mounts
+}
 
 // A program is what a stand-in guest runs in place of find or rsync.
 type program func(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) (int, error)
@@ -74,6 +83,14 @@ func publicDir(t testing.TB) string {
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	must(t, os.Chmod(dir, 0o777|fs.ModeSticky))
+	return dir
+}
+
+// memoryDisk mounts a file system of its own.
+func memoryDisk(t testing.TB, size string) string {
+	dir := publicDir(t)
+	must(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, "size="+size))
+	t.Cleanup(func() { must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
 	return dir
 }
 

@@ -116,7 +116,7 @@ func (s *session) rsync(ctx context.Context, j job) error {
 	if exit, ok := errors.AsType[*exec.ExitError](hostErr); ok && exit.ExitCode() == statusVanished {
 		hostErr = nil
 	}
-	switch guestFailed := guestErr != nil && guestCtx.Err() == nil; {
+	switch guestFailed := guestErr != nil && !errors.Is(guestErr, context.Canceled); {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case guestFailed && hostSaid.String() != "":

@@ -3,7 +3,6 @@ package transfer
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -213,12 +212,4 @@ func TestBadOptionsAreRefused(t *testing.T) {
 		_, err = Pull(t.Context(), nil, PullOptions{Options: opts, Dest: dir})
 		wantError(t, err, words)
 	}
-}
-
-func manyFiles(t testing.TB, dir string, n int) {
-	files := tree{}
-	for i := range n {
-		files[fmt.Sprintf("d%03d/f%06d", i/500, i)] = fmt.Sprint(i)
-	}
-	files.write(t, dir)
 }

@@ -61,8 +61,9 @@ func (p *pull) listTree(ctx context.Context) error {
 	p.root = &node{entry: entry{path: ".", kind: folder}}
 	b := &treeBuilder{pull: p, folders: map[string]*node{".": p.root}, isTop: map[string]bool{}}
 	for _, top := range p.tops {
-		b.isTop[top] = true
-		b.imply(path.Dir(top))
+		if b.isTop[top] = true; top != "." {
+			b.imply(path.Dir(top))
+		}
 	}
 	err := p.list(ctx, p.tops, append(patterns{{name: ".git"}}, p.excluded...), b.add)
 	p.listed = b.total.entries

@@ -1,0 +1,63 @@
+package transfer
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+)
+
+func manyFiles(t testing.TB, dir string, n int) {
+	for i := range n {
+		folder := fmt.Sprintf("%s/d%03d", dir, i/500)
+		if i%500 == 0 {
+			must(t, os.Mkdir(folder, 0o755))
+		}
+		must(t, os.WriteFile(fmt.Sprintf("%s/f%06d", folder, i), fmt.Append(nil, i), 0o644))
+	}
+}
+
+// thereAndBack pushes n files from one folder and pulls them into another.
+func thereAndBack(tb testing.TB, dir string, n int, timed func(step string, run func())) {
+	manyFiles(tb, dir, n)
+	scratch := memoryDisk(tb, "4g")
+	opts := Options{Dir: scratch + "/guest", Staging: scratch}
+	var pushed, pulled Result
+	var err error
+	timed("push", func() {
+		pushed, err = Push(tb.Context(), localGuest{}, PushOptions{Options: opts, Sources: []string{dir + "/"}})
+	})
+	must(tb, err)
+	timed("pull", func() {
+		pulled, err = Pull(tb.Context(), localGuest{}, PullOptions{Options: opts, Dest: scratch + "/back"})
+	})
+	must(tb, err)
+	if len(pushed.Files) != n || !slices.Equal(pushed.Files, pulled.Files) {
+		tb.Fatalf("of %d files, %d were pushed and %d pulled, or their digests differ", n, len(pushed.Files), len(pulled.Files))
+	}
+}
+
+func TestHundredThousandFiles(t *testing.T) {
+	thereAndBack(t, memoryDisk(t, "4g"), 100_000, func(_ string, run func()) { run() })
+}
+
+// BenchmarkPerFile shows whether the cost of a file grows with their number.
+func BenchmarkPerFile(b *testing.B) {
+	for _, n := range []int{10_000, 100_000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			for b.Loop() {
+				thereAndBack(b, memoryDisk(b, "4g"), n, func(step string, run func()) {
+					var before, after runtime.MemStats
+					runtime.ReadMemStats(&before)
+					began := time.Now()
+					run()
+					b.ReportMetric(float64(time.Since(began).Microseconds())/float64(n), step+"-µs/file")
+					runtime.ReadMemStats(&after)
+					b.ReportMetric(float64(after.TotalAlloc-before.TotalAlloc)/float64(n), step+"-B/file")
+				})
+			}
+		})
+	}
+}
