@@ -54,9 +54,7 @@ func (n Name) Create() error {
 		err = os.WriteFile(n.path(), nil, 0o444)
 	}
 	if err == nil {
-		err = detour(
-			func() error { return unix.Unshare(unix.CLONE_NEWNET) },
-			func() error { return unix.Mount(current, n.path(), "", unix.MS_BIND, "") })
+		err = Scratch(func() error { return unix.Mount(current, n.path(), "", unix.MS_BIND, "") })
 	}
 	if err != nil {
 		return fmt.Errorf("create network namespace %s: %w", n, err)
@@ -128,3 +126,8 @@ func detour(leave, fn func() error) error {
 	}()
 	return <-done
 }
+
+// Scratch runs fn in a new, nameless namespace, which ends with it.
+func Scratch(fn func() error) error { return detour(unshare, fn) }
+
+func unshare() error { return os.NewSyscallError("unshare", unix.Unshare(unix.CLONE_NEWNET)) }

@@ -3,7 +3,6 @@ package nft
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -11,7 +10,6 @@ import (
 	"time"
 
 	"github.com/google/nftables"
-	"github.com/google/nftables/expr"
 	"github.com/google/nftables/userdata"
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
@@ -109,11 +107,9 @@ func (c *Conn) Counts(chains ...string) (map[string]uint64, error) {
 	counts := map[string]uint64{}
 	for _, r := range rules {
 		id, _ := userdata.GetString(r[unix.NFTA_RULE_USERDATA], userdata.TypeComment)
-		list, _ := netlink.UnmarshalAttributes(r[unix.NFTA_RULE_EXPRESSIONS])
-		for _, item := range list {
-			var counter expr.Counter
-			if e := parse(item.Data); e.text(unix.NFTA_EXPR_NAME) == "counter" && expr.Unmarshal(0, e[unix.NFTA_EXPR_DATA], &counter) == nil {
-				counts[id] += counter.Packets
+		for _, e := range r.list(unix.NFTA_RULE_EXPRESSIONS) {
+			if e.text(unix.NFTA_EXPR_NAME) == "counter" {
+				counts[id] += e.nested(unix.NFTA_EXPR_DATA).number(unix.NFTA_COUNTER_PACKETS)
 			}
 		}
 	}
@@ -136,8 +132,12 @@ func (c *Conn) rules(chains ...string) (rules []attributes, err error) {
 
 // get asks for things in our table. What does not exist is no error.
 func (c *Conn) get(what int, flags netlink.HeaderFlags, filter attributes) ([]attributes, error) {
+	filter[unix.NFTA_TABLE_NAME] = text(TableName) // every message has the table under this number
+	return c.request(byte(table.Family), what, flags, filter)
+}
+
+func (c *Conn) request(family byte, what int, flags netlink.HeaderFlags, filter attributes) ([]attributes, error) {
 	request := netlink.NewAttributeEncoder()
-	request.String(unix.NFTA_TABLE_NAME, TableName) // every message has the table under this number
 	for kind, value := range filter {
 		request.Bytes(kind, value)
 	}
@@ -147,7 +147,7 @@ func (c *Conn) get(what int, flags netlink.HeaderFlags, filter attributes) ([]at
 	}
 	answers, err := c.raw.Execute(netlink.Message{
 		Header: netlink.Header{Type: netlink.HeaderType(unix.NFNL_SUBSYS_NFTABLES<<8 | what), Flags: netlink.Request | flags},
-		Data:   append([]byte{byte(table.Family), unix.NFNETLINK_V0, 0, 0}, data...),
+		Data:   append([]byte{family, unix.NFNETLINK_V0, 0, 0}, data...),
 	})
 	if err != nil && !errors.Is(err, unix.ENOENT) {
 		return nil, fmt.Errorf("read nftables: %w", err)
@@ -157,24 +157,4 @@ func (c *Conn) get(what int, flags netlink.HeaderFlags, filter attributes) ([]at
 		found = append(found, parse(m.Data[4:]))
 	}
 	return found, nil
-}
-
-// attributes are the fields of a message from the kernel, by type.
-type attributes map[uint16][]byte
-
-func parse(data []byte) attributes {
-	a := attributes{}
-	for d, err := netlink.NewAttributeDecoder(data); err == nil && d.Next(); {
-		a[d.Type()] = d.Bytes()
-	}
-	return a
-}
-
-func text(s string) []byte                         { return append([]byte(s), 0) }
-func (a attributes) text(kind uint16) string       { return unix.ByteSliceToString(a[kind]) }
-func (a attributes) nested(kind uint16) attributes { return parse(a[kind]) }
-
-func (a attributes) number(kind uint16) uint64 {
-	padded := append(make([]byte, 8), a[kind]...)
-	return binary.BigEndian.Uint64(padded[len(padded)-8:])
 }

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// This file is the only one that knows about registers. Every term loads
-// register 1 and uses it at once, so terms combine in any order.
+// This file is the only one that writes register expressions. Every term
+// loads register 1 and uses it at once, so terms combine in any order.
 
 // Term is a match, a statement or a verdict: one phrase of a rule.
 type Term []expr.Any

@@ -12,3 +12,6 @@ const (
 
 // ForeignFixes records what Paddock added to the host's other firewalls.
 func (h Home) ForeignFixes() string { return filepath.Join(string(h), "firewalls.json") }
+
+// ForeignLock is held while ForeignFixes, or those firewalls, change.
+func (h Home) ForeignLock() string { return filepath.Join(h.Locks(), "firewalls") }
