@@ -187,7 +187,7 @@ func TestFirewalld(t *testing.T) {
 	if _, err := Fix(t.Context(), s.home); !strings.Contains(advice.Of(err), "firewall-cmd --reload") {
 		t.Errorf("with an unsaved port, Fix returned %v", err)
 	}
-	s.sh("firewall-cmd --remove-port=2200/tcp | grep -v NOT_ENABLED")
+	s.sh("firewall-cmd --query-port=2200/tcp; firewall-cmd --remove-port=2200/tcp")
 	s.cycle("table inet firewalld, chain filter_FWD_public (firewalld) drops guests' connections", "firewall-cmd --list-all-zones", "firewall-cmd --reload")
 }
 

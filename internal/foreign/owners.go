@@ -83,7 +83,8 @@ func addToFirewalld(ctx context.Context, _ string) error {
 		"--new-zone="+firewalldZone,
 		"--zone="+firewalldZone+" --add-interface=pdk+",
 		"--new-policy="+firewalldPolicy,
-		"--policy="+firewalldPolicy+" --set-target=ACCEPT --add-ingress-zone="+firewalldZone+" --add-egress-zone=ANY")
+		"--policy="+firewalldPolicy+" --set-target=ACCEPT",
+		"--policy="+firewalldPolicy+" --add-ingress-zone="+firewalldZone+" --add-egress-zone=ANY")
 }
 
 func removeFromFirewalld(ctx context.Context, _ string) error {

@@ -1,0 +1,198 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock/paddock/firewall"
+	"github.com/paddock/paddock/internal/advice"
+	"github.com/paddock/paddock/internal/sandbox"
+)
+
+func init() { register(groupWatch, newPolicy) }
+
+func newPolicy(a *app) *cobra.Command {
+	cmd := parent("policy", "Show and change where a guest may connect",
+		newPolicyShow(a), newPolicyExplain(a), newPolicyMode(a),
+		newPolicyRules(a, "allow", "Make an exception, such as a model server on the LAN", "192.168.1.50:11434", (*sandbox.Guest).Allow),
+		newPolicyRules(a, "deny", "Deny more, such as the router's public address", "198.51.100.7", (*sandbox.Guest).Deny),
+		newPolicyRules(a, "remove", "Remove an exception or a deny", "192.168.1.50:11434", (*sandbox.Guest).RemoveRules),
+		newPolicyUplinks(a), newPolicyLimit(a))
+	cmd.Long = `A guest reaches the Internet and nothing else, unless its policy says otherwise.
+A change takes effect at once, cuts the open connections that it denies, and
+lasts until the guest is destroyed.`
+	return cmd
+}
+
+// policyCommand completes cmd, whose first argument names a guest. The command
+// runs change, if there is one, and then prints the policy as it stands.
+func policyCommand(a *app, cmd *cobra.Command, change func(ctx context.Context, g *sandbox.Guest, args []string) error) *cobra.Command {
+	cmd.Args = asUsed
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		g, err := a.guest(args[0])
+		if err == nil && change != nil {
+			err = change(cmd.Context(), g, args[1:])
+		}
+		if err != nil {
+			return err
+		}
+		return showPolicy(a, g)
+	}
+	a.jsonFlag(cmd)
+	return cmd
+}
+
+func newPolicyShow(a *app) *cobra.Command {
+	return policyCommand(a, &cobra.Command{
+		Use:     "show NAME",
+		Short:   "Print a guest's policy",
+		Example: "  paddock policy show default",
+	}, nil)
+}
+
+func newPolicyRules(a *app, verb, short, example string, change func(*sandbox.Guest, context.Context, []firewall.Rule) error) *cobra.Command {
+	return policyCommand(a, &cobra.Command{
+		Use:   verb + " NAME RULE...",
+		Short: short,
+		Long: short + `.
+
+A RULE is ADDRESS[/BITS][:PORT[/udp]]; without a port it covers TCP, UDP and
+ping. Exceptions come before denies, but never open the host's port 22 or
+another guest.`,
+		Example: fmt.Sprintf("  sudo paddock policy %s default %s", verb, example),
+	}, func(ctx context.Context, g *sandbox.Guest, args []string) (err error) {
+		rules := make([]firewall.Rule, len(args))
+		for i, arg := range args {
+			if rules[i], err = firewall.ParseRule(arg); err != nil {
+				return usageError{err}
+			}
+		}
+		return change(g, ctx, rules)
+	})
+}
+
+func newPolicyMode(a *app) *cobra.Command {
+	return policyCommand(a, &cobra.Command{
+		Use:     "mode NAME internet|offline",
+		Short:   "Turn a guest's Internet and DNS on or off; exceptions stay",
+		Example: "  sudo paddock policy mode default offline",
+	}, func(ctx context.Context, g *sandbox.Guest, args []string) error {
+		mode := firewall.Mode(args[0])
+		if mode != firewall.Internet && mode != firewall.Offline {
+			return usagef("mode %.40q is neither %s nor %s", mode, firewall.Internet, firewall.Offline)
+		}
+		return g.ChangePolicy(ctx, func(p *firewall.Policy) error {
+			p.Mode = mode
+			return nil
+		})
+	})
+}
+
+func newPolicyUplinks(a *app) *cobra.Command {
+	return policyCommand(a, &cobra.Command{
+		Use:   "uplinks NAME [INTERFACE...]",
+		Short: "Name the tunnels that may carry a guest's traffic",
+		Long: `An exit node or a full VPN takes over the host's default route, and a guest has
+no Internet until its interface is named here. The list replaces the last one.`,
+		Example: "  sudo paddock policy uplinks default tailscale0\n  sudo paddock policy uplinks default    # none",
+	}, func(ctx context.Context, g *sandbox.Guest, args []string) error {
+		return g.ChangePolicy(ctx, func(p *firewall.Policy) error {
+			p.Uplinks = args
+			return nil
+		})
+	})
+}
+
+func newPolicyLimit(a *app) *cobra.Command {
+	var caps firewall.Policy
+	cmd := &cobra.Command{
+		Use:     "limit NAME",
+		Short:   "Change a guest's caps on connections and bandwidth",
+		Long:    "Change a guest's caps on connections and bandwidth. A value of 0 is the default.",
+		Example: "  sudo paddock policy limit default --bandwidth 20Mbit",
+	}
+	flags := cmd.Flags()
+	flags.IntVar(&caps.Rate, "rate", 0, "new connections a second (default 1000)")
+	flags.IntVar(&caps.Burst, "burst", 0, "new connections before the rate applies (default five seconds' worth)")
+	flags.IntVar(&caps.Flows, "flows", 0, "TCP connections open at once, and as many UDP flows (default 8192)")
+	flags.Func("bandwidth", "`bits` a second each way, such as 20Mbit (default none)", func(s string) error { return caps.Bandwidth.UnmarshalText([]byte(s)) })
+	cmd.MarkFlagsOneRequired("rate", "burst", "flows", "bandwidth")
+	return policyCommand(a, cmd, func(ctx context.Context, g *sandbox.Guest, _ []string) error {
+		return g.ChangePolicy(ctx, func(p *firewall.Policy) error {
+			for name, set := range map[string]func(){
+				"rate":      func() { p.Rate = caps.Rate },
+				"burst":     func() { p.Burst = caps.Burst },
+				"flows":     func() { p.Flows = caps.Flows },
+				"bandwidth": func() { p.Bandwidth = caps.Bandwidth },
+			} {
+				if flags.Changed(name) {
+					set()
+				}
+			}
+			return nil
+		})
+	})
+}
+
+func showPolicy(a *app, g *sandbox.Guest) error {
+	p := g.Settings.Policy.WithDefaults()
+	err := report(a, p, func(w io.Writer) {
+		fmt.Fprintf(w, "mode\t%s\n", p.Mode)
+		for _, r := range p.Allow {
+			fmt.Fprintf(w, "allow\t%s\n", r)
+		}
+		fmt.Fprintln(w, "deny\tthe host, its networks, other guests, private and reserved ranges")
+		for _, r := range p.Deny {
+			fmt.Fprintf(w, "deny\t%s\n", r)
+		}
+		if len(p.Uplinks) > 0 {
+			fmt.Fprintf(w, "uplinks\t%s\n", strings.Join(p.Uplinks, ", "))
+		}
+		fmt.Fprintf(w, "caps\t%d new connections a second after the first %d, %d at once\n", p.Rate, p.Burst, p.Flows)
+		if p.Bandwidth != 0 {
+			fmt.Fprintf(w, "bandwidth\t%s each way\n", p.Bandwidth)
+		}
+	})
+	if cause := p.Connected(); cause != nil {
+		fmt.Fprintf(a.stderr, "%s has no Internet: %v.\n%s\n", g.Files.Name, cause, advice.Of(cause))
+	}
+	return err
+}
+
+func newPolicyExplain(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain NAME DEST",
+		Short: "Name the rule that decides a destination, without sending a packet",
+		Long: `Name the rule that decides a destination, without sending a packet.
+
+DEST is ADDRESS[:PORT[/udp]]. Without a port, the answer is for a ping.`,
+		Example: "  paddock policy explain default 192.168.1.50:11434",
+		Args:    asUsed,
+		RunE: func(_ *cobra.Command, args []string) error {
+			dest, err := firewall.ParseRule(args[1])
+			if err != nil {
+				return usageError{err}
+			}
+			if !dest.Prefix.IsSingleIP() {
+				return usagef("%s is a network: explain takes one address", dest.Prefix)
+			}
+			g, err := a.guest(args[0])
+			if err != nil {
+				return err
+			}
+			v, err := g.Settings.Policy.Explain(dest)
+			if err != nil {
+				return err
+			}
+			return report(a, v, func(w io.Writer) {
+				fmt.Fprintf(w, "%s is %s by rule %s: %s.\n", dest, map[bool]string{true: "allowed", false: "denied"}[v.Allowed], v.Rule, v.Reason)
+			})
+		},
+	}
+	a.jsonFlag(cmd)
+	return cmd
+}
