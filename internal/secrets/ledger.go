@@ -15,6 +15,7 @@ import (
 	"github.com/paddock/paddock/internal/jsonfile"
 	"github.com/paddock/paddock/internal/operator"
 	"github.com/paddock/paddock/internal/paths"
+	"github.com/paddock/paddock/internal/printable"
 )
 
 // Via is the way by which a credential entered a guest.
@@ -144,6 +145,8 @@ func Exposed(files paths.Guest) ([]Exposure, error) {
 		if err := jsonfile.CheckVersion(files.Exposed(), e.Version, ledgerVersion); err != nil {
 			return nil, err
 		}
+		// The owner writes the file, and root reads it on a terminal.
+		e.Via, e.Kind, e.Fingerprint = clean(e.Via), clean(e.Kind), clean(e.Fingerprint)
 		if !seen[e.key()] {
 			seen[e.key()] = true
 			list = append(list, e.Exposure)
@@ -152,3 +155,5 @@ func Exposed(files paths.Guest) ([]Exposure, error) {
 	slices.SortStableFunc(list, func(a, b Exposure) int { return a.Time.Compare(b.Time) })
 	return list, nil
 }
+
+func clean[T ~string](s T) T { return T(printable.Line(string(s))) }
