@@ -52,8 +52,12 @@ func (p process) kill(ctx context.Context) {
 	}
 	for deadline := time.Now().Add(queryTimeout); ctx.Err() == nil && time.Now().Before(deadline); {
 		if ended, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 100); ended > 0 {
-			return
+			break
 		}
+	}
+	// To libvirt a zombie is still alive, so give init a moment to reap it.
+	for i := 0; i < 20 && unix.PidfdSendSignal(fd, 0, nil, 0) == nil; i++ {
+		time.Sleep(time.Millisecond)
 	}
 }
 
