@@ -70,7 +70,7 @@ func (o *upOptions) run(a *app, cmd *cobra.Command, name string) error {
 	if err != nil {
 		return err
 	}
-	guest, outcome, err := sandbox.Up(cmd.Context(), files, sandbox.UpOptions{Config: config, Progress: a.progress})
+	guest, outcome, err := sandbox.Up(cmd.Context(), files, sandbox.UpOptions{Config: config, Brief: o.brief, Progress: a.progress})
 	if err != nil {
 		return err
 	}

@@ -181,7 +181,7 @@ func (g *Guest) finishJob(ctx context.Context) error {
 	}
 	defer t.end()
 	if t.finished == jobStart || t.finished == jobRevert {
-		_, err = t.up(ctx, UpOptions{})
+		_, err = t.up(ctx, settings.Config{})
 	}
 	return err
 }

@@ -106,6 +106,7 @@ func (g *Guest) Status(ctx context.Context) (*Status, error) {
 		if machine.State != vm.Stopped {
 			status.measure(ctx, m)
 			status.askWarden(g)
+			status.Problems = append(status.Problems, g.hindrances(ctx)...)
 		}
 		if machine.State == vm.Running && j.Kind == "" {
 			status.askGuest(ctx, g)

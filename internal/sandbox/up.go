@@ -21,22 +21,35 @@ import (
 // UpOptions are the options of Up.
 type UpOptions struct {
 	Config   settings.Config // must have passed Check
+	Brief    string          // a file for the agent to find as /work/in/BRIEF.md
 	Progress *progress.Reporter
 }
 
 // Up creates the guest, starts it, or mends what surrounds it if it is running
 // already. It returns when the guest is ready for work.
-func Up(ctx context.Context, files paths.Guest, opts UpOptions) (*Guest, Outcome, error) {
+func Up(ctx context.Context, files paths.Guest, opts UpOptions) (_ *Guest, _ Outcome, err error) {
+	if opts.Brief != "" {
+		if opts.Brief, err = checkBrief(opts.Brief); err != nil {
+			return nil, Outcome{}, fmt.Errorf("brief: %w", err)
+		}
+	}
 	t, err := takeTurn(ctx, files, "start a guest", opts.Progress)
 	if err != nil {
 		return nil, Outcome{}, err
 	}
 	defer t.end()
-	outcome, err := t.up(ctx, opts)
+	outcome, err := t.up(ctx, opts.Config)
+	if err != nil {
+		return nil, outcome, err
+	}
+	t.fitIn(ctx, opts.Config.Autostart != nil && t.Settings.Autostart)
+	if opts.Brief != "" {
+		err = t.pushBrief(ctx, opts.Brief)
+	}
 	return &t.Guest, outcome, err
 }
 
-func (t *turn) up(ctx context.Context, opts UpOptions) (Outcome, error) {
+func (t *turn) up(ctx context.Context, config settings.Config) (Outcome, error) {
 	isNew := errors.Is(t.missing, settings.ErrNoGuest)
 	if t.missing != nil && !isNew {
 		return Outcome{}, t.missing
@@ -47,13 +60,16 @@ func (t *turn) up(ctx context.Context, opts UpOptions) (Outcome, error) {
 		return Outcome{}, err
 	}
 	defer release()
-	next, err := t.plan(opts.Config, isNew)
+	next, err := t.plan(config, isNew)
 	if err != nil {
 		return Outcome{}, err
 	}
 	if t.status.State != vm.Stopped {
 		release()
 		return t.refresh(ctx, next)
+	}
+	if err := t.checkHome(ctx); err != nil {
+		return Outcome{}, err
 	}
 
 	previous, hadWork := t.Settings, t.hasWork()
