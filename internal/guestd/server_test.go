@@ -105,6 +105,15 @@ func TestStockClients(t *testing.T) {
 	}
 }
 
+func TestStockSSHNeverMissesAStatus(t *testing.T) {
+	const repeat = `ssh -F "$CONFIG" -S master -MNf paddock-test >/dev/null 2>&1
+		for i in $(seq 100); do ssh -F "$CONFIG" -S master -n paddock-test true || echo $?; done
+		ssh -F "$CONFIG" -S master -qO exit paddock-test`
+	if got, err := serveHere(t).stock(t, repeat); got != "" || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 // library logs in with the bare library, to ask what guestssh never does.
 func (f *fixture) library(t *testing.T) *ssh.Client {
 	t.Helper()

@@ -45,8 +45,9 @@ func (s *server) serveSession(_ context.Context, conn *ssh.ServerConn, offer ssh
 	}()
 	se := &session{job: job{user: conn.User(), env: connectionEnv(conn)}}
 	exit := func(status uint32) {
-		_ = channel.CloseWrite()
+		// In this order: ssh answers EOF by closing the channel, status or no status.
 		_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(exitStatus{status}))
+		_ = channel.CloseWrite()
 	}
 	var finished <-chan syscall.WaitStatus
 	for {
