@@ -24,7 +24,7 @@ CACHED    := PADDOCK_HOME=/var/cache/paddock-test $(GO) run ./cmd/paddock
 SLOW_TEST := $(GO) test -count=1 -timeout=3h -v -tags=slow ./e2e -run
 
 .NOTPARALLEL:
-.PHONY: build up demo test test-arm64 test-host test-dev lint bench install uninstall deb clean help root host-packages test-packages
+.PHONY: build up demo test test-arm64 test-host test-dev test-install lint bench install uninstall deb clean help root host-packages test-packages
 
 build: ## Build bin/paddock
 	$(GO) build -o bin/paddock ./cmd/paddock
@@ -50,13 +50,17 @@ test-arm64: test-packages ## Boot an arm64 guest and check it (slow)
 	$(CACHED) image build default-arm64
 	$(SLOW_TEST) TestARM64
 
-test-host: test-packages ## Install the package on a host with systemd and AppArmor, which is a guest (slow)
+test-host: test-packages deb ## Install the package on a host with systemd and AppArmor, which is a guest (slow)
 	$(CACHED) image build --recipe e2e/testdata/real-host.toml
 	$(SLOW_TEST) TestRealHost
 
 test-dev: test-packages ## Run a container in a guest of the dev image (slow)
 	$(CACHED) image build dev
 	$(SLOW_TEST) TestDev
+
+test-install: test-packages ## Run the main job after make install and after go install (slow)
+	$(GO) mod download
+	$(SLOW_TEST) TestInstall
 
 lint: ## Run gofmt, go vet and staticcheck, on tests too
 	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l .) && test -z "$$unformatted" || { echo "Run gofmt on: $$unformatted"; exit 1; }
@@ -73,6 +77,7 @@ uninstall: ## Stop guests, undo changes to the host, and remove that again; /wor
 	packaging/uninstall
 
 deb: ## Make Debian packages for amd64 and arm64 in dist/
+	rm -f dist/*.deb
 	packaging/deb dist amd64 arm64
 	@scripts/give-back dist
 
@@ -80,7 +85,7 @@ clean: ## Remove what was built in the checkout
 	rm -rf bin dist
 
 help:
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' Makefile
 
 root:
 	@test "$$(id -u)" = 0 || { echo 'This needs root: sudo make $(MAKECMDGOALS)' >&2; exit 1; }
