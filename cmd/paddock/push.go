@@ -4,6 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -52,6 +55,9 @@ credential, nothing is sent: whatever enters a guest is public.`,
 			result.Secrets = pushed.Secrets
 			return report(a, result, func(w io.Writer) {
 				result.write(w, "Pushed", "Would push", "to "+args[0]+":"+transfer.In)
+				if slices.ContainsFunc(result.Files, isWorktreePointer) {
+					fmt.Fprintln(w, "A git worktree leaves its history behind. Send that as a bundle, as docs/transfers.md shows.")
+				}
 				if len(result.Secrets) > 0 {
 					fmt.Fprintf(w, "Credentials among them: %d. Once they are sent, `paddock secret exposed %s` lists what to rotate.\n", len(result.Secrets), args[0])
 				}
@@ -61,4 +67,10 @@ credential, nothing is sent: whatever enters a guest is public.`,
 	cmd.Flags().BoolVar(&allowSecrets, "allow-secrets", false, "send credentials too, and note them as exposed")
 	a.transferFlags(cmd, &opts.Options, "Pushing")
 	return cmd
+}
+
+// isWorktreePointer reports whether f is a file named .git at the top of a
+// source. Deeper ones belong to submodules, and point inside the tree.
+func isWorktreePointer(f transfer.File) bool {
+	return path.Base(f.Path) == ".git" && strings.Count(f.Path, "/") <= 1
 }
