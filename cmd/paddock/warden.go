@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"errors"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -23,7 +25,10 @@ func newWarden(a *app) *cobra.Command {
 				err = warden.Run(cmd.Context(), files, sandbox.Tend)
 			}
 			if errors.Is(err, warden.ErrNotNeeded) {
-				return exitError{warden.ExitNotNeeded, errors.Join(err, sandbox.Retire(cmd.Context(), files))}
+				// An `up` that has the guest's turn may be waiting for this unit to end.
+				ctx, cancel := context.WithTimeout(cmd.Context(), 10*time.Second)
+				defer cancel()
+				return exitError{warden.ExitNotNeeded, errors.Join(err, sandbox.Retire(ctx, files))}
 			}
 			return err
 		},

@@ -32,7 +32,11 @@ func takeLock(files paths.Guest) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.FcntlFlock(f.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
+	err = unix.FcntlFlock(f.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
+	if stat := new(unix.Stat_t); err == nil && unix.Fstat(int(f.Fd()), stat) == nil && stat.Nlink == 0 {
+		err = unix.EAGAIN // the last warden removed the file on its way out
+	}
+	if err != nil {
 		f.Close()
 		if err == unix.EAGAIN || err == unix.EACCES {
 			return nil, fmt.Errorf("%w: %s has one already", ErrNotNeeded, files.Name)

@@ -12,6 +12,7 @@ import (
 	"github.com/paddock/paddock/firewall"
 	"github.com/paddock/paddock/internal/chronicle"
 	"github.com/paddock/paddock/internal/jsonfile"
+	"github.com/paddock/paddock/internal/paths"
 )
 
 // A recorder turns the guard's records into the chronicle's, and holds their
@@ -44,11 +45,16 @@ const (
 	silence, silences = 30 * time.Millisecond, 3
 )
 
+// readTally takes a missing or damaged file to account for nothing, which errs
+// on the side of a gap.
+func readTally(files paths.Guest) tally {
+	t, _ := jsonfile.Read[tally](files.WardenTally(), tallyVersion)
+	t.Version = tallyVersion
+	return t
+}
+
 func startRecorder(s *scribe, guard firewall.Guard) (*recorder, error) {
-	r := &recorder{scribe: s, post: postOf(guard), done: make(chan struct{})}
-	// Without a tally, the chronicle accounts for nothing yet.
-	r.tally, _ = jsonfile.Read[tally](s.files.WardenTally(), tallyVersion)
-	r.tally.Version = tallyVersion
+	r := &recorder{scribe: s, post: postOf(guard), tally: readTally(s.files), done: make(chan struct{})}
 	before, err := guard.Counters()
 	if err != nil {
 		return nil, err

@@ -87,7 +87,8 @@ func Run(ctx context.Context, files paths.Guest, tend func(context.Context, path
 	keepers.Go(func() { w.gateway.keep(ctx) })
 	keepers.Wait()
 	if err := context.Cause(ctx); errors.Is(err, ErrNotNeeded) {
-		return err
+		socket.Close() // while its name cannot yet be a successor's
+		return errors.Join(err, removeFiles(files))
 	}
 	return nil
 }

@@ -1,0 +1,162 @@
+package warden
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/paddock/paddock/internal/chronicle"
+	"github.com/paddock/paddock/internal/lab"
+)
+
+// awaitEnd waits until the processes have exited, reaped or not.
+func awaitEnd(t *testing.T, pids ...int) {
+	t.Helper()
+	for _, pid := range pids {
+		lab.WaitFor(t, fmt.Sprint("the end of process ", pid), func() bool {
+			status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+			return err != nil || strings.Contains(string(status), "State:\tZ")
+		})
+	}
+}
+
+func TestEnsureKeepsOneWarden(t *testing.T) {
+	r := newRig(t)
+	r.signal(syscall.SIGKILL)
+	var callers sync.WaitGroup
+	pids := make([]int, 4)
+	for i := range pids {
+		callers.Go(func() {
+			if err := Ensure(t.Context(), r.files); err != nil {
+				t.Error(err)
+			}
+			pids[i] = ReadHealth(r.files).PID
+		})
+	}
+	callers.Wait()
+	for _, pid := range append(pids, r.ensure().PID) {
+		if pid != must(holder(r.files)) {
+			t.Errorf("the callers saw the wardens %v", pids)
+		}
+	}
+}
+
+func TestStopLeavesNothing(t *testing.T) {
+	for name, fault := range map[string]syscall.Signal{"well": syscall.SIGCONT, "frozen": syscall.SIGSTOP, "dead": syscall.SIGKILL} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			health := ReadHealth(r.files)
+			check(t, syscall.Kill(health.GatewayPID, syscall.SIGSTOP))
+			r.signal(fault)
+			check(t, Stop(t.Context(), r.files))
+			awaitEnd(t, health.PID, health.GatewayPID)
+			if _, err := os.Stat(r.files.Run()); !errors.Is(err, fs.ErrNotExist) {
+				t.Errorf("%s: %v", r.files.Run(), err)
+			}
+			if fault != syscall.SIGKILL && r.leased() {
+				t.Error("the lease was not revoked")
+			}
+			check(t, Reload(t.Context(), r.files))
+			if health := ReadHealth(r.files); health.PID != 0 {
+				t.Errorf("the health is %+v", health)
+			}
+		})
+	}
+}
+
+func TestWardenRetires(t *testing.T) {
+	for name, cause := range map[string]func(*rig) error{
+		"machine off":     func(r *rig) error { return os.WriteFile(r.files.Machine(), []byte("off"), 0o644) },
+		"guest destroyed": func(r *rig) error { return os.Remove(r.files.Settings()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			health := ReadHealth(r.files)
+			check(t, cause(r))
+			awaitEnd(t, health.PID, health.GatewayPID)
+			if _, err := os.Stat(r.files.Run()); err == nil || r.leased() {
+				t.Errorf("the lease or %s is left", r.files.Run())
+			}
+		})
+	}
+}
+
+func TestHungHelpersDoNotCostTheLease(t *testing.T) {
+	r := newRig(t)
+	before := ReadHealth(r.files)
+	check(t, os.WriteFile(r.files.Machine(), []byte("hung"), 0o644))
+	check(t, syscall.Kill(before.GatewayPID, syscall.SIGSTOP))
+	// Replacing it takes longer than a lease lasts.
+	r.awaitRecord(chronicle.Policy, "the gateway is being replaced")
+	if !r.leased() {
+		t.Error("the lease ran out")
+	}
+	if after := r.ensure(); after.PID != before.PID || after.GatewayPID == before.GatewayPID || len(r.resolve(lab.WebName)) != 1 {
+		t.Errorf("the health was %+v and is %+v", before, after)
+	}
+}
+
+func TestKilledGatewayIsReplaced(t *testing.T) {
+	r := newRig(t)
+	before := ReadHealth(r.files)
+	check(t, syscall.Kill(before.GatewayPID, syscall.SIGKILL))
+	lab.WaitFor(t, "another gateway", func() bool {
+		health := ReadHealth(r.files)
+		return health.OK && health.GatewayPID != before.GatewayPID
+	})
+	if got := r.resolve(lab.WebName); len(got) != 1 {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestWardenFollowsARebuiltGuard(t *testing.T) {
+	r := newRig(t)
+	pid := ReadHealth(r.files).PID
+	check(t, r.echo("udp", lab.Internet.Addr))
+	check(t, r.guard.Lower())
+	r.raise()
+	if health := r.ensure(); health.PID != pid || len(r.resolve(lab.WebName)) != 1 {
+		t.Errorf("the health is %+v", health)
+	}
+	check(t, r.echo("tcp", lab.Internet.Addr))
+	r.awaitRecord(chronicle.Connection, "allow tcp")
+}
+
+func TestHealthIsForTheOwner(t *testing.T) {
+	r := newRig(t)
+	for user, want := range map[lab.User]string{lab.Alice: "OK:true", lab.Bob: "only root and the guest's owner"} {
+		cmd := exec.Command("/proc/self/exe", "health", r.guard.Name)
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: user.Credential()}
+		if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), want) {
+			t.Errorf("%s was told %s, %v", user.Name, out, err)
+		}
+	}
+}
+
+func TestGatewayIsConfined(t *testing.T) {
+	r := newRig(t)
+	proc := fmt.Sprintf("/proc/%d/", ReadHealth(r.files).GatewayPID)
+	for _, thread := range must(os.ReadDir(proc + "task")) {
+		status := string(must(os.ReadFile(proc + "task/" + thread.Name() + "/status")))
+		for _, want := range []string{"Uid:\t65534\t65534\t65534", "Gid:\t65534\t65534\t65534", "CapPrm:\t0000000000000000"} {
+			if !strings.Contains(status, want) {
+				t.Errorf("thread %s lacks %q", thread.Name(), want)
+			}
+		}
+	}
+	if entries, _ := os.ReadDir(proc + "root"); len(entries) > 0 {
+		t.Errorf("it sees %v", entries)
+	}
+	if !os.SameFile(must(os.Stat(proc+"ns/net")), postOf(r.guard).id) {
+		t.Error("it is outside the guard")
+	}
+	if uid := must(os.Stat(proc + "mem")).Sys().(*syscall.Stat_t).Uid; uid != 0 {
+		t.Errorf("user %d can read its memory", uid)
+	}
+}

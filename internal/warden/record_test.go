@@ -1,0 +1,144 @@
+package warden
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"syscall"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/paddock/paddock/internal/chronicle"
+	"github.com/paddock/paddock/internal/lab"
+)
+
+// awaitAccounts waits until records and gaps add up to what the guard counted.
+func (r *rig) awaitAccounts() (recorded, lost int) {
+	r.t.Helper()
+	lab.WaitFor(r.t, "the chronicle to account for everything", func() bool {
+		recorded, lost = len(r.records(chronicle.Connection)), 0
+		for _, gap := range r.records(chronicle.Gap) {
+			lost += int(gap.Lost)
+		}
+		counters := must(r.guard.Counters())
+		return recorded+lost >= int(counters.Recorded+counters.Unrecorded)
+	})
+	return recorded, lost
+}
+
+// sendMany opens n flows from one socket. Sockets of their own could repeat a port.
+func (r *rig) sendMany(to netip.Addr, firstPort, n int) {
+	conn := listenUDP(r.t, r.guest, netip.AddrPortFrom(netip.IPv4Unspecified(), 0)).(*net.UDPConn)
+	for i := range n {
+		must(conn.WriteToUDPAddrPort(nil, netip.AddrPortFrom(to, uint16(firstPort+i))))
+	}
+}
+
+func TestOneRecordForEachConnection(t *testing.T) {
+	r := newRig(t)
+	kernel := lab.WatchKernelLog(t)
+	check(t, r.echo("tcp", lab.Internet.Addr))
+	for _, name := range []string{"one.example.com", "Two.example.com"} {
+		check(t, r.echo("tcp", r.resolve(name)[0])) // the same address, under another name
+	}
+	unanswered := must(r.guest.Dial(t.Context(), "udp", newCanary(t, lab.Internet, lab.InternetSpare).at.String()))
+	defer unanswered.Close()
+	for range 20 {
+		must(unanswered.Write([]byte("again")))
+	}
+	if r.echo("tcp", lab.LAN.Addr) == nil {
+		t.Error("the guest reached the LAN")
+	}
+
+	r.awaitAccounts()
+	check(t, Stop(t.Context(), r.files)) // nothing more can come
+	var got []string
+	for _, c := range append(r.records(chronicle.Connection), r.records(chronicle.Gap)...) {
+		got = append(got, fmt.Sprint(c.Verdict, " ", c.Proto, " ", netip.AddrPortFrom(c.Dst, c.Port), " ", c.Rule, " ", c.Host))
+	}
+	want := []string{
+		"allow tcp 198.51.100.10:7 internet ",
+		"allow tcp 198.51.100.10:7 internet one.example.com",
+		"allow tcp 198.51.100.10:7 internet two.example.com",
+		"allow udp " + unanswered.RemoteAddr().String() + " internet ",
+		"deny tcp 192.168.1.20:7 reserved ",
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
+	}
+	prefix := "paddock " + r.guard.Name
+	lab.WaitFor(t, "the kernel log", func() bool { return len(kernel.Lines(prefix+" deny ")) > 0 })
+	if lines := kernel.Lines(prefix + " "); len(lines) != len(want) {
+		t.Errorf("the kernel log has %q", lines)
+	}
+}
+
+func TestThawedWardenLosesNothing(t *testing.T) {
+	r := newRig(t)
+	r.signal(syscall.SIGSTOP)
+	r.sendMany(lab.InternetSpare, 1000, 100)
+	r.signal(syscall.SIGCONT)
+	check(t, Stop(t.Context(), r.files))
+	if recorded, lost := r.awaitAccounts(); recorded != 100 || lost != 0 {
+		t.Errorf("%d records and gaps for %d", recorded, lost)
+	}
+}
+
+func TestGapCountsWhatADeadWardenMissed(t *testing.T) {
+	r := newRig(t)
+	r.sendMany(lab.InternetSpare, 1000, 10)
+	r.awaitAccounts()
+	lab.WaitFor(t, "the tally", func() bool { return readTally(r.files).Recorded == 10 })
+	r.signal(syscall.SIGKILL)
+	r.sendMany(lab.InternetSpare, 2000, 25)
+	r.ensure()
+	r.sendMany(lab.InternetSpare, 3000, 5)
+	if recorded, lost := r.awaitAccounts(); recorded != 15 || lost != 25 {
+		t.Errorf("%d records and gaps for %d, want 15 and 25", recorded, lost)
+	}
+}
+
+// A reader whose socket has overflowed misses records without being told. One
+// that has read a batch and dropped it is in the same position.
+func TestGapCountsWhatTheReaderMissed(t *testing.T) {
+	r := newRig(t)
+	check(t, Stop(t.Context(), r.files))
+	reader := &recorder{scribe: &scribe{files: r.files}, post: postOf(r.guard), log: must(r.guard.Listen())}
+	defer reader.log.Close()
+	r.sendMany(lab.InternetSpare, 1000, 7)
+	missed := len(must(reader.log.Read()))
+	r.sendMany(lab.InternetSpare, 2000, 3)
+	lab.WaitFor(t, "the audit", reader.audit)
+	if recorded, lost := r.awaitAccounts(); recorded != 10-missed || lost != missed {
+		t.Errorf("%d records and gaps for %d, after %d of 10 were missed", recorded, lost, missed)
+	}
+}
+
+// A real flood would overrun the kernel log, which all labs share. This guard
+// takes every denial for part of one.
+func TestUnloggedDenialsLeaveAGap(t *testing.T) {
+	r := newRig(t)
+	check(t, Stop(t.Context(), r.files))
+	lab.Operator.Sh(t, "ip netns exec paddock-%s nft insert rule inet paddock note counter name unrecorded return", r.guard.Name)
+	r.sendMany(lab.LAN.Addr, 1000, 50)
+	r.ensure()
+	r.awaitRecord(chronicle.Gap, " 50 lost", "denials came too fast")
+}
+
+func TestFullDiskLeavesAGap(t *testing.T) {
+	r := newRig(t)
+	dir := r.files.ChronicleTraffic()
+	change(t, lab.Operator, "mount -t tmpfs -o size=64k full "+dir+"; head -c 64k /dev/zero >"+dir+"/filler", "umount -l "+dir)
+	for range 3 {
+		check(t, r.echo("tcp", lab.Internet.Addr))
+	}
+	if health := r.awaitProblem("no space left"); !health.OK {
+		t.Errorf("the health is %+v", health)
+	}
+	lab.Operator.Sh(t, "rm %s/filler", dir)
+	if recorded, lost := r.awaitAccounts(); recorded+lost != 3 || lost == 0 {
+		t.Errorf("%d records and gaps for %d, of 3 connections", recorded, lost)
+	}
+	lab.WaitFor(t, "the problem to pass", func() bool { return len(ReadHealth(r.files).Problems) == 0 })
+}
