@@ -111,9 +111,9 @@ func (s *stepper) held(t testing.TB) (step string, held bool) {
 		return "", false
 	}
 	n, _ := unix.Read(peek[0], message)
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/syscall", s.cmd.Process.Pid))
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/wchan", s.cmd.Process.Pid))
 	for _, path := range threads {
-		if call, _ := os.ReadFile(path); strings.HasPrefix(string(call), fmt.Sprintf("%d 0x2 ", unix.SYS_WRITE)) {
+		if waitsIn, _ := os.ReadFile(path); strings.HasSuffix(string(waitsIn), "pipe_write") {
 			return stepTime.ReplaceAllString(strings.TrimSpace(string(message[:n])), ""), true
 		}
 	}
