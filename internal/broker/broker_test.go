@@ -196,6 +196,20 @@ func TestEchoesAreRemoved(t *testing.T) {
 	}
 }
 
+// An upstream may repeat the guest's words, and the guest sees how much of them
+// has arrived. A right guess at the secret's start must look like a wrong one.
+func TestWhatIsHeldBackTellsNothingOfTheSecret(t *testing.T) {
+	for _, secret := range []string{value, "made-up-token-42"} {
+		red := newRedactor(Route{Value: secret})
+		for n := 1; n < len(secret); n++ {
+			right, wrong := red.undecided([]byte("\n"+secret[:n])), red.undecided([]byte("\n"+secret[:n-1]+"Z"))
+			if right != n || wrong != n {
+				t.Errorf("of a guess at %d bytes of %s, %d wait if it is right and %d if it is wrong", n, secret, right, wrong)
+			}
+		}
+	}
+}
+
 func TestWhatCannotBeRedactedIsDropped(t *testing.T) {
 	for name, echo := range map[string]func(w http.ResponseWriter){
 		"cookie": func(w http.ResponseWriter) { w.Header().Set("Set-Cookie", "session=Value") },

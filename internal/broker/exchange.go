@@ -42,7 +42,7 @@ func (b *Broker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.refuse(http.StatusForbidden, err)
 		return
 	}
-	if r.Header.Get("Upgrade") == "websocket" {
+	if strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
 		x.refuse(http.StatusNotImplemented, errors.New("WebSockets are not brokered"))
 		return
 	}

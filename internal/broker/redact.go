@@ -15,7 +15,19 @@ import (
 
 // A redactor overwrites a secret with asterisks. The length stays the same, so
 // Content-Length and framing such as git's stay true.
-type redactor [][]byte
+type redactor struct {
+	forms [][]byte // longest first
+	// mayHold reports whether a form could have this byte, going by no more than
+	// the kind of secret.
+	mayHold func(byte) bool
+}
+
+// inToken covers the keys of nearly all APIs, in every form.
+func inToken(c byte) bool {
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || strings.IndexByte(`-_.~+/=%\`, c) >= 0
+}
+
+func inLine(c byte) bool { return ' ' <= c && c <= '~' }
 
 // newRedactor covers the value and the ways in which servers quote a header.
 func newRedactor(r Route) redactor {
@@ -38,10 +50,13 @@ func newRedactor(r Route) redactor {
 		}
 		return strings.Compare(a, b)
 	})
-	var red redactor
+	red := redactor{mayHold: inToken}
 	for _, form := range slices.Compact(forms) {
 		if len(form) >= MinValue {
-			red = append(red, []byte(form))
+			red.forms = append(red.forms, []byte(form))
+		}
+		if slices.ContainsFunc([]byte(form), func(c byte) bool { return !inToken(c) }) {
+			red.mayHold = inLine
 		}
 	}
 	return red
@@ -49,7 +64,7 @@ func newRedactor(r Route) redactor {
 
 // overwrite changes text in place, and returns how many times.
 func (red redactor) overwrite(text []byte) (count int) {
-	for _, form := range red {
+	for _, form := range red.forms {
 		for rest := text; ; count++ {
 			i := bytes.Index(rest, form)
 			if i < 0 {
@@ -62,18 +77,16 @@ func (red redactor) overwrite(text []byte) (count int) {
 	return count
 }
 
-// undecided returns the length of the longest end of text that the secret
-// starts with. No form has a newline, so a whole server-sent event is never
-// held back.
-func (red redactor) undecided(text []byte) (longest int) {
-	for _, form := range red {
-		for n := min(len(form)-1, len(text)); n > longest; n-- {
-			if tail := text[len(text)-n:]; tail[0] == form[0] && bytes.HasPrefix(form, tail) {
-				longest = n
-			}
-		}
+// undecided returns the length of the end of text that has to wait for more,
+// because a secret might start in it. It must not compare that end with the
+// secret: the guest sees what is held back, and through an upstream that repeats
+// its words could guess the secret a byte at a time. No form has a newline, so a
+// whole server-sent event is never held back.
+func (red redactor) undecided(text []byte) (n int) {
+	for n < min(len(text), len(red.forms[0])-1) && red.mayHold(text[len(text)-1-n]) {
+		n++
 	}
-	return longest
+	return n
 }
 
 // redactingReader redacts a stream, however it is cut into reads.
