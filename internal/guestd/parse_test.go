@@ -5,7 +5,6 @@ import (
 	"os/exec"
 	"reflect"
 	"slices"
-	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -82,10 +81,10 @@ func TestNameFilesKeepTheAgentsAdditions(t *testing.T) {
 	}
 }
 
-func TestOnStartLogsAndCarriesOn(t *testing.T) {
+func TestOnStartLogsItsOutputAndStatus(t *testing.T) {
 	f := serveHere(t)
-	f.machine.launcher.runInOrder([]string{"echo one >&2; exit 3", "cat; pwd"}, f.home+"/log")
-	if got := read(t, f.home+"/log"); !strings.Contains(got, "\none\npaddock: exit status 3\n") || !strings.HasSuffix(got, "$ cat; pwd\n"+f.work+"\n") {
+	f.machine.launcher.runScript("echo one >&2\ncat; pwd; exit 3", f.home+"/log")
+	if got := read(t, f.home+"/log"); got != "one\n"+f.work+"\npaddock: exit status 3\n" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -22,7 +22,7 @@ func (m *machine) settle(ctx context.Context) error {
 		return fmt.Errorf("systemd is %q: %w", state, err)
 	}
 	// This brings the shell, the C library and the account files into memory.
-	m.launcher.runInOrder([]string{"/bin/true"}, os.DevNull)
+	m.launcher.runScript("/bin/true", os.DevNull)
 	unix.Sync()
 	return nil
 }

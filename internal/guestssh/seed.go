@@ -25,7 +25,7 @@ type Seed struct {
 	Address netip.Prefix `json:"address"`
 	Gateway netip.Addr   `json:"gateway"`
 	Persist []string     `json:"persist,omitempty"`  // folders kept on /work
-	OnStart []string     `json:"on_start,omitempty"` // shell commands, run in order
+	OnStart string       `json:"on_start,omitempty"` // a script for root's shell
 }
 
 type storedSeed struct {

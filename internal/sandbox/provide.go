@@ -116,10 +116,7 @@ func (t *turn) spec(ctx context.Context) (_ vm.Spec, emulated string, _ error) {
 
 func (t *turn) writeSeed(ctx context.Context, arch string) error {
 	s := t.Settings
-	seed := guestssh.Seed{Name: string(s.Name), Address: s.Slot.Guest(), Gateway: s.Slot.Gateway(), Persist: s.Persist}
-	if s.OnStart != "" {
-		seed.OnStart = []string{s.OnStart}
-	}
+	seed := guestssh.Seed{Name: string(s.Name), Address: s.Slot.Guest(), Gateway: s.Slot.Gateway(), Persist: s.Persist, OnStart: s.OnStart}
 	files, err := seed.Files(t.Files.Keys())
 	if err != nil {
 		return err
