@@ -27,7 +27,6 @@ const (
 	ViaExec   Via = "exec"
 	ViaRecipe Via = "recipe"
 	ViaBench  Via = "bench"
-	ViaBrief  Via = "brief"
 )
 
 const ledgerVersion = 1

@@ -1,0 +1,122 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/cgi"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/paddock/paddock/internal/lab"
+)
+
+// The SDK is fetched before the lab is sealed. If that fails, buildSDK says so.
+func init() {
+	if !lab.Inside() {
+		ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+		defer cancel()
+		_ = exec.CommandContext(ctx, "go", "-C", "testdata/sdk", "mod", "download").Run()
+	}
+}
+
+// buildSDK returns a program that puts a question to Anthropic's official SDK.
+func buildSDK(t *testing.T) string {
+	program := filepath.Join(t.TempDir(), "sdk")
+	// Without optimisation the SDK compiles in half the time.
+	lab.Operator.Sh(t, `CGO_ENABLED=0 GOPROXY=off go -C testdata/sdk build -buildvcs=false \
+		-gcflags='github.com/anthropics/...=-N -l' -ldflags='-s -w' -o %s .`, program)
+	return program
+}
+
+// upstreams stands in, on the lab's Internet, for two model APIs and a forge.
+// Each refuses a request without its made-up key.
+type upstreams struct {
+	anthropicKey, openAIKey, forgeToken string
+	repositories                        string
+	proceed                             chan struct{} // lets /v1/events go on
+}
+
+func serveUpstreams(t *testing.T) *upstreams {
+	u := &upstreams{"sk-ant-" + rand.Text() + rand.Text(), "sk-proj-" + rand.Text() + rand.Text(), rand.Text(), t.TempDir(), make(chan struct{}, 1)}
+	lab.Operator.Sh(t, `cd %s; git init -q -b main seed; echo hello >seed/README; git -C seed add .
+		git -C seed -c user.name=t -c user.email=t@example.com commit -qm First; git clone -q --bare seed you/project.git`, u.repositories)
+
+	mux := http.NewServeMux()
+	handle := func(pattern string, admitted func(*http.Request) bool, h http.HandlerFunc) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if !admitted(r) {
+				http.Error(w, "wrong key", http.StatusUnauthorized)
+				return
+			}
+			h(w, r)
+		})
+	}
+	anthropic := func(r *http.Request) bool { return r.Header.Get("X-Api-Key") == u.anthropicKey }
+	openAI := func(r *http.Request) bool { return r.Header.Get("Authorization") == "Bearer "+u.openAIKey }
+	forge := func(r *http.Request) bool { _, password, _ := r.BasicAuth(); return password == u.forgeToken }
+	handle("POST api.anthropic.com/v1/messages", anthropic, answerAsClaude)
+	handle("api.openai.com/v1/", openAI, func(w http.ResponseWriter, r *http.Request) { r.Header.Write(w) })
+	handle("api.openai.com/v1/events", openAI, u.events)
+	handle("github.com/", forge, u.git)
+
+	l, err := lab.Internet.Listen(lab.InternetSpare.String() + ":443")
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := &http.Server{Handler: mux}
+	go server.Serve(tls.NewListener(l, lab.TLSConfig()))
+	t.Cleanup(func() { server.Close() })
+	for _, name := range []string{"api.anthropic.com", "api.openai.com", "github.com"} {
+		lab.SetDNS(t, name, lab.InternetSpare)
+	}
+	return u
+}
+
+const modelAnswer = "Hello from the model."
+
+func answerAsClaude(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	event := func(kind, fields string) {
+		fmt.Fprintf(w, "event: %[1]s\ndata: {\"type\":%[1]q%s}\n\n", kind, fields)
+		w.(http.Flusher).Flush()
+	}
+	event("message_start", `,"message":{"id":"msg_1","type":"message","role":"assistant","content":[],"usage":{"input_tokens":1,"output_tokens":1}}`)
+	event("content_block_start", `,"index":0,"content_block":{"type":"text","text":""}`)
+	for word := range strings.SplitAfterSeq(modelAnswer, " ") {
+		event("content_block_delta", fmt.Sprintf(`,"index":0,"delta":{"type":"text_delta","text":%q}`, word))
+	}
+	event("content_block_stop", `,"index":0`)
+	event("message_delta", `,"delta":{"stop_reason":"end_turn"},"usage":{"output_tokens":4}`)
+	event("message_stop", "")
+}
+
+// events sends its second event only once the test has seen the first.
+func (u *upstreams) events(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	fmt.Fprint(w, "data: one\n\n")
+	w.(http.Flusher).Flush()
+	select {
+	case <-u.proceed:
+		fmt.Fprint(w, "data: two\n\n")
+	case <-r.Context().Done():
+	}
+}
+
+// git is the real git-http-backend. CGI needs the length of a chunked push.
+func (u *upstreams) git(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
+	git, _ := exec.LookPath("git")
+	backend := cgi.Handler{Path: git, Args: []string{"http-backend"}, Stderr: os.Stderr,
+		Env: []string{"GIT_PROJECT_ROOT=" + u.repositories, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=you"}}
+	backend.ServeHTTP(w, r)
+}
