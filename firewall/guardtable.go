@@ -16,9 +16,10 @@ const (
 const (
 	leaseSet   = "lease"
 	recorded   = "recorded"   // counts the packets copied to logGroup
-	unrecorded = "unrecorded" // counts the denials beyond denialRate
+	unrecorded = "unrecorded" // counts the denials that came too fast to log
 	logGroup   = 1
 
+	// Denials are logged at this rate at most, and within the policy's own.
 	denialRate, denialBurst = 100, 1000
 )
 
@@ -89,7 +90,7 @@ func (g Guard) guardTable(p Policy, j judge) nft.Table {
 			rule("prohibit", nft.Prohibit),
 		),
 		chain("note",
-			rule("flood", nft.Faster(denialRate, denialBurst), nft.Tally(unrecorded), nft.Return),
+			rule("flood", nft.Faster(min(p.Rate, denialRate), min(p.Burst, denialBurst)), nft.Tally(unrecorded), nft.Return),
 			rule("log-deny", nft.Count, g.record("deny")),
 		),
 	}

@@ -16,7 +16,7 @@ const (
 
 	configCommand, configMode, configTimeout = 1, 2, 4
 	commandBind, modeCopyPacket              = 1, 2
-	packetMark, packetPayload                = 2, 9
+	packetMark, packetTime, packetPayload    = 2, 3, 9
 )
 
 const (
@@ -76,27 +76,34 @@ func (l *Log) Read() ([]Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	now := time.Now()
 	records := make([]Record, 0, len(messages))
 	for _, m := range messages {
-		if m.Header.Type != nflogPacket || len(m.Data) < 4 {
-			continue
+		if m.Header.Type == nflogPacket && len(m.Data) >= 4 {
+			records = append(records, parseMessage(m.Data[4:]))
 		}
-		var mark uint32
-		var packet []byte
-		for d, err := netlink.NewAttributeDecoder(m.Data[4:]); err == nil && d.Next(); {
-			switch d.ByteOrder = binary.BigEndian; d.Type() {
-			case packetMark:
-				mark = d.Uint32()
-			case packetPayload:
-				packet = d.Bytes()
-			}
-		}
-		r := parseRecord(mark, packet)
-		r.Time = now
-		records = append(records, r)
 	}
 	return records, nil
+}
+
+func parseMessage(attributes []byte) Record {
+	var mark uint32
+	var packet, stamp []byte
+	for d, err := netlink.NewAttributeDecoder(attributes); err == nil && d.Next(); {
+		switch d.ByteOrder = binary.BigEndian; d.Type() {
+		case packetMark:
+			mark = d.Uint32()
+		case packetTime:
+			stamp = d.Bytes()
+		case packetPayload:
+			packet = d.Bytes()
+		}
+	}
+	r := parseRecord(mark, packet)
+	// The broker's packets have no stamp.
+	if r.Time = time.Now(); len(stamp) == 16 {
+		r.Time = time.Unix(int64(binary.BigEndian.Uint64(stamp)), int64(binary.BigEndian.Uint64(stamp[8:]))*1000)
+	}
+	return r
 }
 
 // SetDeadline makes Read fail with os.ErrDeadlineExceeded from t on.

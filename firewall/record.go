@@ -11,7 +11,7 @@ import (
 
 // Record is a connection that a guard allowed, or a packet that it denied.
 type Record struct {
-	Time    time.Time // when it was read
+	Time    time.Time
 	Allowed bool
 	Rule    RuleID
 	Proto   string // "tcp", "udp", "icmp", or the protocol's number

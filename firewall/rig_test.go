@@ -222,3 +222,32 @@ func must[T any](value T, err error) T {
 	}
 	return value
 }
+
+// alone takes away the other layer, and returns a function that puts it back.
+func (r *rig) alone(layer Layer) (restore func()) {
+	r.t.Helper()
+	if layer == HostLayer {
+		r.take()
+		r.nft("flush ruleset")
+		lab.Operator.Sh(r.t, "ip netns exec %s sysctl net.ipv4.conf.all.rp_filter=0 net.ipv4.conf.%s.rp_filter=0", r.namespace(), r.Slot.Tap())
+	} else {
+		lab.Operator.Sh(r.t, "nft flush ruleset")
+	}
+	return func() {
+		r.apply(r.policy)
+		check(r.t, r.lease(time.Hour))
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if layer == HostLayer { // the count of records went with the table
+			r.records = nil
+		}
+	}
+}
+
+// exposeLayers makes a layer's leaks and refusals as plain as can be: the LAN
+// knows the way back to a guest without NAT, every link forwards, and the host
+// answers without a rate limit.
+func exposeLayers(t testing.TB) {
+	change(t, lab.Router, "ip route add 10.213.0.0/19 via 192.168.1.10", "ip route del 10.213.0.0/19")
+	change(t, lab.Operator, "sysctl net.ipv4.icmp_ratemask=0 net.ipv4.ip_forward=1", "sysctl net.ipv4.icmp_ratemask=6168 net.ipv4.ip_forward=0")
+}

@@ -84,7 +84,8 @@ func addToFirewalld(ctx context.Context, _ string) error {
 		"--zone="+firewalldZone+" --add-interface=pdk+",
 		"--new-policy="+firewalldPolicy,
 		"--policy="+firewalldPolicy+" --set-target=ACCEPT",
-		"--policy="+firewalldPolicy+" --add-ingress-zone="+firewalldZone+" --add-egress-zone=ANY")
+		"--policy="+firewalldPolicy+" --add-ingress-zone="+firewalldZone,
+		"--policy="+firewalldPolicy+" --add-egress-zone=ANY")
 }
 
 func removeFromFirewalld(ctx context.Context, _ string) error {
