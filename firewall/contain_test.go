@@ -118,14 +118,20 @@ func TestPublishedPorts(t *testing.T) {
 	r := newRig(t, Policy{})
 	// Both addresses look like the Internet to the guard.
 	change(t, lab.Operator, `nft 'table ip published { chain c { type nat hook prerouting priority dstnat
-		ip daddr 198.51.100.20 dnat to 198.51.100.10; ip daddr 192.168.1.10 tcp dport 8000 dnat to 100.100.1.2:7; }; }'`,
+		ip daddr 198.51.100.20 dnat to 198.51.100.10; ip daddr 192.168.1.10 tcp dport 8000 dnat to 100.100.1.2:7
+		tcp dport 2200 redirect to 22; }; }'`,
 		"nft delete table ip published")
 	r.isRefused(lab.InternetSpare)
 	if n := r.counters().Host[RuleDNAT]; n != 2 {
 		t.Errorf("rule dnat counted %d packets, want 2", n)
 	}
-	r.apply(Policy{Allow: rules("192.168.1.10:8000")})
+	r.apply(Policy{Allow: rules("192.168.1.10:8000", "192.168.1.10:2200")})
 	check(t, roundTrip(must(r.dial("tcp", lab.Operator.Addr, 8000))))
+
+	must(lab.LAN.Dial(t.Context(), "tcp", "192.168.1.10:2200")).Close()
+	if _, err := r.dial("tcp", lab.Operator.Addr, 2200); !isRefusal(err) {
+		t.Errorf("an exception for a port that leads to the host's sshd: %v", err)
+	}
 }
 
 func TestExceptions(t *testing.T) {

@@ -41,7 +41,7 @@ func (g Guard) Fits() error {
 }
 
 // Raise builds both layers, or mends what is there, and reads them back. It
-// makes the guard forget all flows, so that none outlives a revert.
+// makes both forget all flows, so that none outlives a revert.
 func (g Guard) Raise(p Policy) error {
 	if err := errors.Join(names.Check("guest", g.Name), p.Validate()); err != nil {
 		return err
@@ -54,7 +54,7 @@ func (g Guard) Raise(p Policy) error {
 		_, err = g.Mend(p)
 	}
 	if err == nil {
-		err = g.Do(forgetFlows)
+		err = g.forgetFlows()
 	}
 	if err != nil {
 		return fmt.Errorf("raise the guard of %s: %w", g.Name, err)

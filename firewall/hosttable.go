@@ -10,6 +10,10 @@ const (
 	guardMap  = "guards" // leads from each guard's link to its own chain
 	openedSet = "opened" // the links that forward only because Paddock needs it
 	ourLinks  = linkPrefix + "*"
+
+	// hostFlowFactor is twice what the guard's two caps admit, so that the guard,
+	// which logs its refusals, is the one to refuse an honest guest.
+	hostFlowFactor = 4
 )
 
 // sharedChains is the part of the host table that is the same for all guests.
@@ -50,8 +54,13 @@ func (g Guard) hostTable(p Policy, j judge, uplinks []uplink, opened []string) n
 	own := g.Slot.Link()
 	deny := nft.All(nft.Count, nft.Goto("deny"))
 
-	rules := []nft.Rule{rule(RuleSpoof, nft.Not(nft.From(g.Slot.block())), nft.Count, nft.Drop)}
-	if p.opensSSH() {
+	rules := []nft.Rule{
+		rule(RuleSpoof, nft.Not(nft.From(g.Slot.block())), nft.Count, nft.Drop),
+		// A guest can end a flow in the guard's eyes alone, with a reset whose time
+		// to live runs out there. The host would track that flow for five days.
+		rule(RuleFlows, nft.Not(nft.Tracked), nft.MoreFlows(hostFlowFactor*p.Flows), deny),
+	}
+	if len(p.Allow) > 0 { // any port may be redirected to this one
 		rules = append(rules, rule(RuleHostSSH, nft.ToThisHost, nft.TCP, nft.Port(sshPort), deny))
 	}
 	for _, r := range p.Allow {

@@ -55,7 +55,7 @@ func (l *Log) bind() error {
 	config.Bytes(configMode, []byte{0, 0, 0, headerBytes, modeCopyPacket, 0})
 	config.Uint32(configTimeout, 1) // hundredths of a second that a batch may wait
 	data, err := config.Encode()
-	if err = errors.Join(err, l.conn.SetReadBuffer(logBuffer), l.conn.SetOption(netlink.NoENOBUFS, true)); err != nil {
+	if err = errors.Join(err, l.conn.SetReadBuffer(logBuffer), l.conn.SetOption(netlink.NoENOBUFS, true), l.askForStamps()); err != nil {
 		return err
 	}
 	// The kernel answers before Send returns and holds records for a while, so
@@ -68,6 +68,17 @@ func (l *Log) bind() error {
 		_, err = l.conn.Receive()
 	}
 	return err
+}
+
+// askForStamps has the kernel note when each packet came. Older kernels do so
+// only while some socket asks, and a record would bear the time it was read.
+func (l *Log) askForStamps() error {
+	raw, err := l.conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	closed := raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_TIMESTAMP, 1) })
+	return errors.Join(closed, err)
 }
 
 // Read waits for records, and returns those that came together.

@@ -29,7 +29,7 @@ func (g Guard) lower() error {
 	if owned {
 		// The links go before the rules, and by hand: the kernel takes its time
 		// over a namespace, and until then their names could not be used again.
-		if err := errors.Join(removeLink(g.Slot.Link()), g.removeTap()); err != nil {
+		if err := errors.Join(removeLink(g.Slot.Link()), g.removeTap(), g.Slot.forgetHostFlows()); err != nil {
 			return err
 		}
 	}

@@ -143,7 +143,8 @@ func TestKernelAgainstModel(t *testing.T) {
 	public, private := netip.MustParseAddr("198.51.100.64"), netip.MustParseAddr("192.168.1.64")
 	change(t, lab.Internet, "ip route add local 198.51.100.64/28 dev lo", "ip route del local 198.51.100.64/28 dev lo")
 	change(t, lab.LAN, "ip route add local 192.168.1.64/28 dev lo", "ip route del local 192.168.1.64/28 dev lo")
-	const clear = "ip route flush table 9; ip address flush dev lo to 198.51.100.64/28\n"
+	// A table cannot be flushed before its first route.
+	const clear = "ip route flush table 9 || true; ip address flush dev lo to 198.51.100.64/28\n"
 	t.Cleanup(func() { lab.Operator.Sh(t, clear) })
 	exposeLayers(t)
 	arrivals := listenEverywhere(t, 22, 5000)

@@ -130,5 +130,8 @@ func (p Policy) exceptionProblem(r Rule) string {
 	case slices.Contains(p.Deny, r):
 		return "is also under deny"
 	}
+	if i := slices.IndexFunc(p.Deny, r.covers); i >= 0 {
+		return fmt.Sprintf("comes before every deny, so denying %s would have no effect: narrow the exception", p.Deny[i])
+	}
 	return ""
 }

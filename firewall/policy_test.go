@@ -75,7 +75,7 @@ func TestValidateNamesEveryField(t *testing.T) {
 	check(t, Policy{Rate: maxCap}.WithDefaults().Validate())
 	err := Policy{
 		Mode:    "closed",
-		Allow:   rules("10.0.0.0/8", "127.0.0.1:11434", "224.0.0.251", "10.1.1.1"),
+		Allow:   rules("10.0.0.0/8", "127.0.0.1:11434", "224.0.0.251", "10.1.1.1", "10.1.1.0/24"),
 		Deny:    append(rules("10.1.1.1", "10.1.1.1"), Rule{}, Rule{Prefix: netip.MustParsePrefix("::/0")}),
 		Uplinks: []string{"pdk1", "eth*", ""},
 		Rate:    -1, Burst: maxCap + 1, Flows: -1, Bandwidth: kbit,
@@ -83,6 +83,7 @@ func TestValidateNamesEveryField(t *testing.T) {
 	for _, want := range []string{
 		`mode: "closed" is neither`, "allow: 10.0.0.0/8 is too wide", "allow: 127.0.0.1:11434 would be the guest's own loopback",
 		"allow: 224.0.0.251 is not", "allow: 10.1.1.1 is also under deny", "deny: 10.1.1.1 is listed twice", "deny: rule 3", "deny: rule 4",
+		"allow: 10.1.1.0/24 comes before every deny, so denying 10.1.1.1 would have no effect",
 		`uplinks: "pdk1"`, `uplinks: "eth*"`, `uplinks: ""`, "rate: -1", "burst: 1000001", "flows: -1", "bandwidth: 1kbit",
 	} {
 		if !strings.Contains(fmt.Sprint(err), want) {

@@ -245,9 +245,10 @@ func (r *rig) alone(layer Layer) (restore func()) {
 }
 
 // exposeLayers makes a layer's leaks and refusals as plain as can be: the LAN
-// knows the way back to a guest without NAT, every link forwards, and the host
-// answers without a rate limit.
+// and the peer know the way back to a guest without NAT, every link forwards, and
+// the host answers without a rate limit.
 func exposeLayers(t testing.TB) {
 	change(t, lab.Router, "ip route add 10.213.0.0/19 via 192.168.1.10", "ip route del 10.213.0.0/19")
+	change(t, lab.Peer, "ip route add 10.213.0.0/19 via 100.100.1.1 dev tailscale0 onlink", "ip route del 10.213.0.0/19")
 	change(t, lab.Operator, "sysctl net.ipv4.icmp_ratemask=0 net.ipv4.ip_forward=1", "sysctl net.ipv4.icmp_ratemask=6168 net.ipv4.ip_forward=0")
 }

@@ -32,6 +32,7 @@ const (
 	RuleInbound   RuleID = "inbound"    // to the guest, unasked and not from the host
 	RuleGateway   RuleID = "gateway"    // to the gateway's DNS over UDP: allowed
 
+	RuleFlows    RuleID = "flows"     // host only: far over the caps on open flows
 	RuleDNAT     RuleID = "dnat"      // host only: to a port that the host publishes
 	RuleDenySet  RuleID = "deny-set"  // host only: host, reserved and attached in one
 	RuleNoUplink RuleID = "no-uplink" // host only: not bound for an uplink's gateway

@@ -14,10 +14,12 @@ import (
 var beyondTunnel = netip.MustParseAddr("192.0.2.80")
 
 func TestTunnelCarriesGuestsOnlyIfNamed(t *testing.T) {
-	for name, routes := range map[string][]string{
-		"exit node":     {"default dev tailscale0 table 52"},
-		"split default": {"0.0.0.0/1 dev tailscale0", "128.0.0.0/1 dev tailscale0"},
-		"main default":  {"0.0.0.0/0 dev tailscale0"},
+	change(t, lab.Operator, "sysctl net.ipv4.conf.all.rp_filter=1", "sysctl net.ipv4.conf.all.rp_filter=0")
+	for name, commands := range map[string][]string{
+		"exit node":     {"route %s default dev tailscale0 table 52"},
+		"split default": {"route %s 0.0.0.0/1 dev tailscale0", "route %s 128.0.0.0/1 dev tailscale0"},
+		"main default":  {"route %s 0.0.0.0/0 dev tailscale0"},
+		"wg-quick":      {"route %s default dev tailscale0 table 51820", "rule %s not fwmark 51820 table 51820", "rule %s table main suppress_prefixlength 0"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			change(t, lab.Peer, "ip address add 192.0.2.80 dev lo", "ip address del 192.0.2.80/32 dev lo")
@@ -25,8 +27,9 @@ func TestTunnelCarriesGuestsOnlyIfNamed(t *testing.T) {
 			defer listener.Close()
 			r := newRig(t, Policy{})
 			check(t, r.policy.Connected())
-			for _, route := range routes {
-				change(t, lab.Operator, "ip route prepend "+route, "ip route del "+route)
+			for _, command := range commands {
+				add := strings.Replace(fmt.Sprintf(command, "add"), "route add", "route prepend", 1)
+				change(t, lab.Operator, "ip "+add, "ip "+fmt.Sprintf(command, "del"))
 			}
 
 			// It is closed before anybody has noticed the tunnel, and after.
@@ -45,6 +48,16 @@ func TestTunnelCarriesGuestsOnlyIfNamed(t *testing.T) {
 			must(r.dial("tcp", beyondTunnel, 5000))
 			r.isRefusedBy(RuleReserved, lab.Peer.Addr)
 		})
+	}
+}
+
+func TestTunnelIsKnownByItsKind(t *testing.T) {
+	change(t, lab.Operator, "ip tuntap add office0 mode tun; ip link set office0 up; ip route prepend default dev office0", "ip link del office0")
+	if v := must(Policy{}.Explain(Rule{Prefix: single(lab.Internet.Addr)})); v.Allowed || v.Link != "office0" {
+		t.Errorf("got %+v", v)
+	}
+	if v := must(Policy{Uplinks: []string{"office0"}}.Explain(Rule{Prefix: single(lab.Internet.Addr)})); !v.Allowed {
+		t.Errorf("once it is named: %+v", v)
 	}
 }
 

@@ -14,9 +14,10 @@ import (
 // KernelLog holds what the kernel has logged since [WatchKernelLog], for this
 // lab and any other.
 type KernelLog struct {
-	mu    sync.Mutex
-	fd    int
-	lines []string
+	mu      sync.Mutex
+	fd      int
+	lines   []string
+	overrun bool // some lines were overwritten before they were read
 }
 
 // WatchKernelLog follows the kernel log until the test ends.
@@ -38,8 +39,25 @@ func WatchKernelLog(t testing.TB) *KernelLog {
 			k.drain()
 		}
 	})
-	t.Cleanup(func() { follower.Wait(); unix.Close(fd) })
+	t.Cleanup(func() { follower.Wait(); k.drain(); unix.Close(fd); k.fd = -1 })
 	return k
+}
+
+// KernelLogOf runs act as a subtest, and returns every line that the kernel
+// logged meanwhile. If a flood from another lab overwrites some, it runs act again.
+func KernelLogOf(t *testing.T, act func(t *testing.T)) *KernelLog {
+	t.Helper()
+	for range 10 {
+		var k *KernelLog
+		if !t.Run("logged", func(t *testing.T) { k = WatchKernelLog(t); act(t) }) || k == nil {
+			t.FailNow()
+		}
+		if !k.overrun {
+			return k
+		}
+	}
+	t.Fatal("the kernel log is overwritten faster than it can be read")
+	return nil
 }
 
 // Lines returns the lines so far that contain all of parts.
@@ -59,7 +77,8 @@ func (k *KernelLog) drain() []string {
 	buf := make([]byte, 8192)
 	for {
 		n, err := unix.Read(k.fd, buf)
-		if errors.Is(err, unix.EPIPE) { // overrun: reading goes on at the oldest line
+		if errors.Is(err, unix.EPIPE) { // reading goes on at the oldest line
+			k.overrun = true
 			continue
 		}
 		if err != nil {
