@@ -56,10 +56,25 @@ var assignment = regexp.MustCompile(`^\s*([\w.-]+)\s*[=:]`)
 
 // keyAt returns the key that is set on a line, even if its value is malformed.
 func (f *File) keyAt(line int) string {
-	if lines := strings.Split(string(f.text), "\n"); line >= 1 && line <= len(lines) {
-		if m := assignment.FindStringSubmatch(lines[line-1]); m != nil {
-			return m[1]
+	if m := assignment.FindStringSubmatch(f.line(line)); m != nil {
+		return m[1]
+	}
+	return ""
+}
+
+// runeAt returns the character that starts at a byte of a line, or else 0.
+func (f *File) runeAt(line, column int) rune {
+	for i, r := range f.line(line) {
+		if i+1 == column {
+			return r
 		}
+	}
+	return 0
+}
+
+func (f *File) line(n int) string {
+	if lines := strings.Split(string(f.text), "\n"); n >= 1 && n <= len(lines) {
+		return lines[n-1]
 	}
 	return ""
 }

@@ -5,6 +5,7 @@ package tomlfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -78,12 +79,15 @@ func (f *File) explain(err error) error {
 		}
 		return errors.Join(all...)
 	}
-	line, key := 0, ""
-	if e, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ = e.Position()
-		if key = strings.Join(e.Key(), "."); key == "" {
-			key = f.keyAt(line)
-		}
+	e, ok := errors.AsType[*toml.DecodeError](err)
+	if !ok {
+		return f.errorAt(0, "", plainly(err))
+	}
+	line, column := e.Position()
+	key := cmp.Or(strings.Join(e.Key(), "."), f.keyAt(line))
+	// Word processors and web pages put these in, and the parser names only their first byte.
+	if r := f.runeAt(line, column); r >= utf8.RuneSelf {
+		return f.errorAt(line, key, fmt.Sprintf("unexpected character %U %q: outside quotes, type plain spaces, quotes and letters", r, r))
 	}
 	return f.errorAt(line, key, plainly(err))
 }

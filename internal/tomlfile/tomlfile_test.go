@@ -50,6 +50,8 @@ func TestErrorsNameFieldAndLine(t *testing.T) {
 		"\nmemory = 4G":                "f:2: memory: ",
 		"cpus = 1\ncpus = 2":           "f:2: cpus: ",
 		"# caf\xe9":                    "save it as UTF-8",
+		"cpus =\u00a02":                "f:1: cpus: unexpected character U+00A0",
+		"\nscript = “ls”":              "f:2: script: unexpected character U+201C",
 		strings.Repeat("#", MaxSize+1): "larger than 1 MiB",
 	} {
 		if _, err := Decode("f", []byte(text), new(config)); err == nil || !strings.Contains(err.Error(), want) {
