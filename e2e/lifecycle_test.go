@@ -58,7 +58,7 @@ func (g guest) wantOutput(t testing.TB, script, want string) {
 // wantCleanWork has the host do what Paddock never does, and read the disk.
 func (g guest) wantCleanWork(t testing.TB) {
 	t.Helper()
-	if report := lab.Operator.Sh(t, "e2fsck -fn %s 2>&1", g.files().Work()); strings.Contains(report, "journal recovery") {
+	if report := lab.Operator.Sh(t, "e2fsck -fn '%s' 2>&1", g.files().Work()); strings.Contains(report, "journal recovery") {
 		t.Errorf("/work was not unmounted:\n%s", report)
 	}
 }
