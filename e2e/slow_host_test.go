@@ -56,7 +56,7 @@ func TestRealHost(t *testing.T) {
 	if err != nil || len(debs) != 1 {
 		t.Fatal(debs, err)
 	}
-	h := realHost{scratchGuest(t, "--image", "real-host", "--cpus", "2", "--memory", "3G"), t}
+	h := realHost{scratchGuest(t, "--image", cachedImage(t, "real-host"), "--cpus", "2", "--memory", "3G"), t}
 
 	// With no mirror in the lab, the image is carried in rather than built.
 	must(t, "push", h.Name, debs[0], "--allow-secrets")

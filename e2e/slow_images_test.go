@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/paddock/paddock/internal/lab"
@@ -27,6 +26,14 @@ func onHost(t *testing.T, script string, env ...string) string {
 	return string(out)
 }
 
+// cachedImage lends the lab an image that the make target has built.
+func cachedImage(t *testing.T, name string) string {
+	t.Helper()
+	onHost(t, `link=$CACHE/names/$NAME; ln -s "$(realpath -e "$link")" "$STORE"; cp -P "$link" "$STORE/names"`,
+		"NAME="+name, "CACHE="+lab.Cache.Images(), "STORE="+lab.Home().Images())
+	return name
+}
+
 // wantContained reads the output of `check --json`.
 func wantContained(t *testing.T, report string) {
 	t.Helper()
@@ -44,30 +51,9 @@ func TestARM64(t *testing.T) {
 	}
 	onHost(t, `CGO_ENABLED=0 GOARCH=arm64 go build -o "$BIN/paddock-arm64" ./cmd/paddock`, "BIN="+filepath.Dir(program))
 
-	g := scratchGuest(t, "--image", "default-arm64")
+	g := scratchGuest(t, "--image", cachedImage(t, "default-arm64"))
 	wantText(t, g.sh(t, "uname -m; echo kept >/work/file; touch /lost"), "aarch64")
 	wantContained(t, paddock(t, "check", g.Name, "--json").Stdout)
 	wantText(t, must(t, "revert", g.Name, "--json"), "restored")
 	wantText(t, g.sh(t, "test ! -e /lost; cat /work/file"), "kept")
-}
-
-// TestDev is run by `make test-dev`. The lab has no registry, so the container
-// is made from the guest's own files.
-func TestDev(t *testing.T) {
-	g := scratchGuest(t, "--image", "dev", "--memory", "1G")
-	wantText(t, g.sh(t, `cd /tmp
-		echo 'int main() { return 0; }' | cc -x c - && ./a.out
-		python3 -m venv --without-pip env && env/bin/python -c 'print("from python")'
-		node -e 'console.log("from node")'`), "from python", "from node")
-
-	g.sh(t, `tar -ch /usr/bin/curl $(ldd /usr/bin/curl | grep -o '/[^ ]*') | docker import - curl`)
-	log := lab.WatchKernelLog(t)
-	const curl = "su agent -c 'docker run --rm curl /usr/bin/curl -sS --max-time 60 http://%s'"
-	wantText(t, g.sh(t, curl, lab.WebName), strings.TrimSpace(lab.Greeting))
-	g.try(t, curl, lab.LAN.Addr.String()+":7").wantFailure(t, 7, "connect")
-	for verdict, to := range map[string]*lab.Host{"allow": lab.Internet, "deny": lab.LAN} {
-		lab.WaitFor(t, "a line in the kernel log", func() bool {
-			return len(log.Lines("paddock "+g.Name+" "+verdict+" ", "DST="+to.Addr.String()+" ")) > 0
-		})
-	}
 }

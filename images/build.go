@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/paddock/paddock/internal/advice"
 	"github.com/paddock/paddock/internal/names"
 )
@@ -41,11 +39,11 @@ func (s Store) Build(ctx context.Context, opts BuildOptions) (Image, error) {
 		opts.Progress = func(string) {}
 	}
 	recipe := p.digest()
+	if release, ok := tryLock(string(s)); ok {
+		s.sweep()
+		release()
+	}
 	if image, err := s.Find(name); err == nil && !opts.Refresh && image.Recipe == recipe && image.intact() {
-		if release, ok := tryLock(string(s)); ok {
-			s.sweep()
-			release()
-		}
 		return image, nil
 	}
 
@@ -59,18 +57,18 @@ func (s Store) Build(ctx context.Context, opts BuildOptions) (Image, error) {
 	}
 	defer empty(s.buildingDir())
 
-	// The same recipe may be here under another name, or under none if a build
-	// was killed at its last step. An image that cannot be read is no match.
+	// The same recipe may be here under another name, or under none. An image
+	// that cannot be read is no match.
 	all, _ := s.List()
 	if i := slices.IndexFunc(all, func(i Image) bool { return i.Recipe == recipe && i.intact() }); i >= 0 && !opts.Refresh {
-		return s.publish(ctx, all[i], name)
+		return s.publish(ctx, all[i], name, func(string) {})
 	}
 	b := builder{plan: p, dir: s.buildingDir(), progress: opts.Progress}
 	image, err := b.build(ctx)
 	if err != nil {
 		return Image{}, fmt.Errorf("build image %s: %w", name, err)
 	}
-	return s.publish(ctx, image, name)
+	return s.publish(ctx, image, name, opts.Progress)
 }
 
 // resolve works out the image's name and reads its recipe.
@@ -108,26 +106,49 @@ func (o BuildOptions) resolve() (string, *plan, error) {
 	return name, p, advice.Wrap(names.Check("image", name), "Give another name: `paddock image build NAME --recipe FILE`.")
 }
 
-// publish moves an image into the store, unless it is there, and names it.
-func (s Store) publish(ctx context.Context, image Image, name string) (Image, error) {
+// publish moves an image into the store, unless it is there, and names it. The
+// name is made first and set aside, so that after a kill sweep can tell whether
+// to finish the job or to undo it.
+func (s Store) publish(ctx context.Context, image Image, name string, progress func(string)) (Image, error) {
 	release, err := s.lockForChange(ctx)
 	if err != nil {
 		return Image{}, err
 	}
 	defer release()
 	s.sweep()
+	if err := os.Mkdir(s.namingDir(), 0o700); err != nil {
+		return Image{}, err
+	}
+	if err := os.Symlink(filepath.Join("..", string(image.Digest)), filepath.Join(s.namingDir(), name)); err != nil {
+		return Image{}, err
+	}
+	progress("Storing the image")
 	if dir := s.imageDir(image.Digest); dir != image.dir {
-		if err := os.Rename(image.dir, dir); err != nil {
+		if err := errors.Join(os.Rename(image.dir, dir), syncPath(string(s))); err != nil {
 			return Image{}, err
 		}
 	}
-	if err := renameio.Symlink(filepath.Join("..", string(image.Digest)), filepath.Join(s.namesDir(), name)); err != nil {
-		return Image{}, err
-	}
-	if err := errors.Join(syncPath(string(s)), syncPath(s.namesDir())); err != nil {
+	progress("Naming the image")
+	if err := s.finishNaming(); err != nil {
 		return Image{}, err
 	}
 	return s.Find(name)
+}
+
+// finishNaming moves a name that was set aside into place if its image has
+// arrived, and otherwise drops it. The caller holds the lock for change.
+func (s Store) finishNaming() error {
+	links, _ := os.ReadDir(s.namingDir()) // no folder, no names
+	for _, link := range links {
+		path := filepath.Join(s.namingDir(), link.Name())
+		if _, missing := os.Stat(path); missing != nil {
+			continue
+		}
+		if err := errors.Join(os.Rename(path, filepath.Join(s.namesDir(), link.Name())), syncPath(s.namesDir())); err != nil {
+			return err
+		}
+	}
+	return os.RemoveAll(s.namingDir())
 }
 
 func syncPath(path string) error {

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -137,7 +138,8 @@ func eventually(t *testing.T, what string, done func() bool) {
 func leftovers(s Store) []string {
 	building, _ := filepath.Glob(filepath.Join(s.buildingDir(), "*"))
 	removing, _ := filepath.Glob(s.removingDir())
-	return append(building, removing...)
+	naming, _ := filepath.Glob(s.namingDir())
+	return slices.Concat(building, removing, naming)
 }
 
 func wantError(t *testing.T, err error, parts ...string) {

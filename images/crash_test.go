@@ -2,7 +2,7 @@ package images
 
 import (
 	"os"
-	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 )
@@ -10,24 +10,37 @@ import (
 func TestBuildEndedAtEveryStep(t *testing.T) {
 	j := newJob(t, "extends = 'base'")
 	steps := j.must(t)
-	before, err := j.Store.Find("mine")
-	check(t, err)
 	t.Logf("%d kill points", len(steps))
+	// From these steps on, the job is finished and no longer undone.
+	noReturn := map[syscall.Signal]int{
+		syscall.SIGINT:  slices.Index(steps, "Storing the image"),
+		syscall.SIGKILL: slices.Index(steps, "Naming the image"),
+	}
 
 	j.Refresh = true
-	for _, j.SignalAt = range steps {
-		for _, j.Signal = range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
-			t.Run(j.SignalAt+"/"+j.Signal.String(), func(t *testing.T) {
-				endBuild(t, j)
+	for i, step := range steps {
+		for signal, from := range noReturn {
+			t.Run(step+"/"+signal.String(), func(t *testing.T) {
+				before, err := j.Store.Find("mine")
+				check(t, err)
+				if j.SignalAt, j.Signal = step, signal; i >= from && signal == syscall.SIGINT {
+					j.must(t)
+				} else {
+					endBuild(t, j)
+				}
 				// The next command clears up, even one with nothing to build.
 				if steps := (job{Store: j.Store, Recipe: j.Recipe}).must(t); len(steps) > 0 {
-					t.Errorf("the image from before was not kept: %q", steps)
-				}
-				if all, err := j.Store.List(); err != nil || len(all) != 1 || all[0].Digest != before.Digest {
-					t.Errorf("the store holds %v (%v)", all, err)
+					t.Errorf("no image was kept: %q", steps)
 				}
 				if left := leftovers(j.Store); len(left) > 0 {
 					t.Errorf("left after the next command: %q", left)
+				}
+				if i >= from {
+					check(t, j.Store.Remove(string(before.Digest), unused))
+				}
+				all, err := j.Store.List()
+				if err != nil || len(all) != 1 || len(all[0].Names) != 1 || all[0].Verify() != nil {
+					t.Fatalf("the store holds %v (%v)", all, err)
 				}
 			})
 		}
@@ -72,17 +85,6 @@ func TestStuckScriptEndsWithPaddock(t *testing.T) {
 	check(t, cmd.Process.Kill())
 	wantError(t, cmd.Wait(), "killed")
 	eventually(t, "them to go", func() bool { return len(traces(j.Store)) == 0 })
-}
-
-func TestBuildKilledBeforeNaming(t *testing.T) {
-	j := newJob(t, "")
-	j.must(t)
-	check(t, os.Remove(filepath.Join(j.Store.namesDir(), "mine")))
-	if steps := j.must(t); len(steps) > 0 {
-		t.Errorf("built again: %q", steps)
-	}
-	_, err := j.Store.Find("mine")
-	check(t, err)
 }
 
 func TestRemovalKilledHalfway(t *testing.T) {

@@ -19,17 +19,18 @@ import (
 //	DIGEST/       an image; it appears and disappears by one rename
 //	names/NAME    a symbolic link to ../DIGEST
 //	.building/    the one build in progress, or what a killed one left
+//	.naming/      a name on its way in
 //	.removing/    an image on its way out
 type Store string
 
-// ErrNotFound means that no image has the name or digest asked for.
-var ErrNotFound = errors.New("no such image")
+var errNotFound = errors.New("no such image")
 
 var digestSyntax = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 func (s Store) imageDir(d Digest) string { return filepath.Join(string(s), string(d)) }
 func (s Store) namesDir() string         { return filepath.Join(string(s), "names") }
 func (s Store) buildingDir() string      { return filepath.Join(string(s), ".building") }
+func (s Store) namingDir() string        { return filepath.Join(string(s), ".naming") }
 func (s Store) removingDir() string      { return filepath.Join(string(s), ".removing") }
 
 // Find returns the image with a name, a digest, or the start of a digest.
@@ -115,7 +116,7 @@ func (s Store) finishRemoval() error {
 // sweep clears away what killed commands left. The caller holds the lock for
 // change. Whatever cannot be cleared now is tried again next time.
 func (s Store) sweep() {
-	_ = s.finishRemoval()
+	_ = errors.Join(s.finishRemoval(), s.finishNaming())
 	if release, ok := tryLock(s.buildingDir()); ok {
 		_ = empty(s.buildingDir())
 		release()
@@ -163,7 +164,7 @@ func (x index) resolve(ref string) (Digest, error) {
 	if len(matches) == 1 {
 		return matches[0], nil
 	}
-	err := fmt.Errorf("%w: %.64q", ErrNotFound, ref)
+	err := fmt.Errorf("%w: %.64q", errNotFound, ref)
 	if _, _, ok := embeddedName(ref); ok {
 		return "", advice.Wrap(err, "Build it with `sudo paddock image build %s`.", ref)
 	}

@@ -27,7 +27,7 @@ func sampleStore(t *testing.T, names ...string) (Store, Digest) {
 	s := Store(writeFiles(t, map[string]string{filepath.Join(string(image.Digest), manifestFile): string(text)}))
 	image.dir = s.imageDir(image.Digest)
 	for _, name := range names {
-		_, err := s.publish(t.Context(), image, name)
+		_, err := s.publish(t.Context(), image, name, func(string) {})
 		check(t, err)
 	}
 	return s, image.Digest
@@ -44,12 +44,12 @@ func TestFind(t *testing.T) {
 		}
 	}
 	for _, ref := range []string{"", "three", "names", "../" + filepath.Base(string(s)), string(digest[:4])} {
-		if _, err := s.Find(ref); !errors.Is(err, ErrNotFound) {
+		if _, err := s.Find(ref); !errors.Is(err, errNotFound) {
 			t.Errorf("%q: %v", ref, err)
 		}
 	}
 	_, err := Store("/no/such/store").Find("dev")
-	if !errors.Is(err, ErrNotFound) || !strings.Contains(advice.Of(err), "image build dev") {
+	if !errors.Is(err, errNotFound) || !strings.Contains(advice.Of(err), "image build dev") {
 		t.Errorf("%v: %s", err, advice.Of(err))
 	}
 }

@@ -162,7 +162,7 @@ func TestRsyncVersions(t *testing.T) {
 }
 
 func TestFoldersThatAppArmorRefuses(t *testing.T) {
-	refused := []paths.Home{"/home/ann/.local/paddock", "/root/.paddock", "/usr/lib/paddock", "/etc/paddock"}
+	refused := []paths.Home{"/home/ann/.local/paddock", "/root/.paddock", "/usr/lib/paddock", "/etc/paddock", "/usr/local/lib/paddock", "/srv/a,b"}
 	for _, home := range append(refused, paths.DefaultHome, "/home/ann/paddock", "/srv/.paddock", "/usr/local/var") {
 		if apparmorRefuses(home) != slices.Contains(refused, home) {
 			t.Errorf("%s is misjudged", home)

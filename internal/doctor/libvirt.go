@@ -126,20 +126,30 @@ func folders(ctx context.Context, home paths.Home) (string, error) {
 	}
 	if enabled, _ := os.ReadFile("/sys/module/apparmor/parameters/enabled"); bytes.HasPrefix(enabled, []byte("Y")) && apparmorRefuses(home) {
 		return "", advice.Wrap(fmt.Errorf("AppArmor does not let libvirt use disks in %s", home),
-			"Keep PADDOCK_HOME outside system folders and the hidden folders of a home, such as under /var/lib or /srv.")
+			"Keep PADDOCK_HOME under /var/lib or /srv, say: outside system folders and the hidden folders of a home, and free of %s.", patternCharacters)
 	}
 	return fmt.Sprintf("QEMU can enter %s", home), nil
 }
 
-// apparmorRefuses follows virt-aa-helper's list of restricted paths, and its
-// own profile, which denies it the hidden folders of a home.
+// offLimits holds the folders in which virt-aa-helper, which writes each QEMU's
+// profile, refuses a disk, and those that its own profile keeps it out of.
+var offLimits = []string{
+	"/bin", "/boot", "/etc", "/lib*", "/sbin",
+	"/usr/bin", "/usr/lib*", "/usr/sbin", "/usr/share",
+	"/usr/local/bin", "/usr/local/etc", "/usr/local/lib*", "/usr/local/sbin",
+	"/home/*/.*", "/home/*/bin", "/root/.*", "/root/bin",
+}
+
+// patternCharacters mean something in a profile, so virt-aa-helper refuses them.
+const patternCharacters = `[]{}?^,"*`
+
 func apparmorRefuses(home paths.Home) bool {
-	for _, pattern := range []string{"/bin", "/boot", "/etc", "/lib*", "/sbin", "/usr/bin", "/usr/lib*", "/usr/sbin", "/usr/share", "/home/*/.*", "/root/.*"} {
-		for dir := string(home); dir != "/"; dir = filepath.Dir(dir) {
+	for dir := string(home); dir != "/"; dir = filepath.Dir(dir) {
+		for _, pattern := range offLimits {
 			if ok, _ := filepath.Match(pattern, dir); ok {
 				return true
 			}
 		}
 	}
-	return false
+	return strings.ContainsAny(string(home), patternCharacters)
 }

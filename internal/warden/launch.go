@@ -123,6 +123,7 @@ func startUnit(ctx context.Context, files paths.Guest, program string) error {
 	args := []string{"--no-block", "--collect", "--quiet", "--unit=" + transientUnit(files), "--description=Paddock warden of " + string(files.Name)}
 	for _, property := range []string{
 		"Restart=always", "RestartSec=200ms", "StartLimitIntervalSec=0", "KillMode=mixed", "TimeoutStopSec=5", "OOMScoreAdjust=-900",
+		"Before=paddock-guests.service",
 		fmt.Sprint("RestartPreventExitStatus=", ExitNotNeeded), fmt.Sprint("SuccessExitStatus=", ExitNotNeeded),
 	} {
 		args = append(args, "--property="+property)
