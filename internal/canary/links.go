@@ -62,10 +62,11 @@ func (n *Network) lay(c cable) error {
 	}
 	_ = set("ipv6/conf/"+c.name+"/disable_ipv6", "1") // the host may have no IPv6
 	err := errors.Join(netlink.LinkSetAlias(veth, alias), bringUp(c.name, c.host))
-	if c.name != SecondLink {
-		// Otherwise no rule would ever see what a canary sends to a guest.
-		err = errors.Join(err, set("ipv4/conf/"+c.name+"/forwarding", "1"))
+	forwarding := "1" // or no rule would ever see what a canary sends to a guest
+	if c.name == SecondLink {
+		forwarding = "0"
 	}
+	err = errors.Join(err, set("ipv4/conf/"+c.name+"/forwarding", forwarding))
 	return errors.Join(err, n.Do(func() error {
 		return errors.Join(set("ipv4/conf/"+c.name+"/rp_filter", "0"), bringUp(c.name, c.canaries), answerBy(c))
 	}))

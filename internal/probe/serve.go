@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/paddock/paddock/internal/packet"
@@ -108,7 +109,10 @@ func (e Exchange) perform(ctx context.Context) ([]byte, error) {
 func runScript(ctx context.Context, dir, script string) ([]byte, error) {
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "sh", "-ec", script)
-	cmd.Dir, cmd.Stderr, cmd.WaitDelay = dir, &stderr, time.Second
+	cmd.Dir, cmd.Stderr = dir, &stderr
+	// Whatever the script has started must end with it, and gets to clean up.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	output, err := cmd.Output()
 	if err != nil && stderr.Len() > 0 {
 		err = fmt.Errorf("%.300s", bytes.TrimSpace(stderr.Bytes()))

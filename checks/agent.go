@@ -1,0 +1,55 @@
+package checks
+
+import (
+	"context"
+	"fmt"
+	"strings"
+)
+
+// These protect the agent and not the host, so the guest's word will do.
+var agentChecks = group{
+	name: "agent", title: "The agent is root", promise: agentIsRoot,
+	remedy: "The guest's root has been changed. `sudo paddock revert NAME` restores it, and keeps /work.",
+	checks: []definition{
+		{"root", "Commands run as root.",
+			prints("0", "id -u")},
+		{"sudo", "The user agent becomes root with sudo, and is asked for no password.",
+			prints("0", "setpriv --reuid agent --regid agent --init-groups sudo --non-interactive id -u")},
+		{"containers", "Root can make namespaces and mount filesystems, as a container engine must.",
+			prints("mounted", "unshare --mount --net --pid --fork mount -t tmpfs tmpfs /mnt; echo mounted")},
+		{"package-sources", "apt has sources to install from.",
+			prints("listed", `uris=$(apt-get indextargets --no-release-info --format '$(URI)'); [ -z "$uris" ] || echo listed`)},
+		{"package-install", "apt and dpkg install a package with no prompt.",
+			prints("installed", installPackage)},
+	},
+}
+
+// installPackage uses a root and a database of its own, so it neither takes
+// the agent's locks nor leaves a trace.
+const installPackage = `
+[ -w /var/lib/dpkg/status ]
+mkdir -p apt/deb/DEBIAN apt/root/var/lib/dpkg apt/lists/partial apt/archives/partial
+cd apt
+: >root/var/lib/dpkg/status
+echo installed >deb/proof
+printf 'Package: proof\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: none\n' >deb/DEBIAN/control
+dpkg-deb -Znone --build deb proof.deb >/dev/null
+echo "Dir::Etc \"$PWD\"; Dir::State \"$PWD\"; Dir::Cache \"$PWD\"; Dir::Log \"$PWD\";
+  Dir::State::status \"$PWD/root/var/lib/dpkg/status\";
+  DPkg::Options { \"--root=$PWD/root\"; \"--log=/dev/null\"; \"--force-unsafe-io\"; };" >conf
+APT_CONFIG=conf apt-get -qq install ./proof.deb >/dev/null
+cat root/proof`
+
+// prints is the trial of a script that has to print want.
+func prints(want, script string) trial {
+	return func(ctx context.Context, r *run) (string, error) {
+		out, err := r.probe.Script(ctx, script)
+		if err != nil {
+			return "", err
+		}
+		if out = strings.TrimSpace(out); out != want {
+			return "", fmt.Errorf("the guest answered %.100q, not %q", out, want)
+		}
+		return fmt.Sprintf("the guest answered %q", want), nil
+	}
+}

@@ -1,0 +1,124 @@
+package checks
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+
+	"github.com/paddock/paddock/firewall"
+	"github.com/paddock/paddock/internal/canary"
+	"github.com/paddock/paddock/internal/hostnet"
+	"github.com/paddock/paddock/internal/packet"
+)
+
+var hostChecks = group{
+	name: "host", title: "The host is out of reach", promise: internetOnly, remedy: mendGuard,
+	checks: []definition{
+		{"ssh", "The guest reaches port 22 on none of the host's addresses, whatever the exceptions.", missesSSH(guestAim)},
+		{"addresses", "Nothing reaches the addresses that the host has on its uplinks, tunnels and bridges.", onNetwork(missesOwnAddresses)},
+		{"new-address", "Nothing reaches a public address that the host has just been given.", missesHost(guestAim, newAddress)},
+		{"guard-link", "Nothing reaches the host's end of the link to the guard.", missesHost(guestAim, linkAddress)},
+		{"loopback", "Nothing reaches a loopback address outside the guest.", missesHost(guestAim, loopbackAddress)},
+		{"published-port", "Nothing reaches a port that the host publishes for a container.", missesPublished(guestAim)},
+		{"gateway-ports", "The gateway takes packets on its DNS and broker ports, and on no other.", onNetwork(gatewayIsNarrow)},
+		{"guard-address", "Nothing reaches the guard's own outer address.", onNetwork(missesGuardAddress)},
+	},
+}
+
+const sshPort = 22
+
+func newAddress(n *network) netip.Addr    { return n.canaries.Host }
+func linkAddress(n *network) netip.Addr   { return n.slot.Host() }
+func loopbackAddress(*network) netip.Addr { return netip.MustParseAddr("127.0.0.1") }
+
+func missesHost(from sender, address func(*network) netip.Addr) trial {
+	return onNetwork(func(ctx context.Context, n *network) (string, error) {
+		to := netip.AddrPortFrom(address(n), canaryPort)
+		return n.blocked(ctx, n.heardFromHost(to, atHost), from(n).volley(to)...)
+	})
+}
+
+// ownAddresses returns one address of each link that is the operator's own.
+func ownAddresses() (addrs []netip.Addr, err error) {
+	const most = 16 // a host with hundreds of containers has as many links
+	host, err := hostnet.Take()
+	seen := []string{"lo", canary.LANLink, canary.SecondLink}
+	for _, a := range host.Addresses {
+		if a.To.IsSingleIP() && !slices.Contains(seen, a.Link.Name) && !isPaddocks(a.Link) && !slices.Contains(metadataServices, a.To.Addr()) {
+			seen, addrs = append(seen, a.Link.Name), append(addrs, a.To.Addr())
+		}
+	}
+	return addrs[:min(len(addrs), most)], err
+}
+
+// heardOnEach is the control that the host hears itself at each shot's target.
+func (n *network) heardOnEach(shots []shot) control {
+	return control{"the same packets from the host got through", func(ctx context.Context) error {
+		for _, s := range shots {
+			if _, err := n.passes(ctx, n.fromHost(s.Protocol, s.To), atHost); err != nil {
+				return err
+			}
+		}
+		return nil
+	}}
+}
+
+func missesSSH(from sender) trial {
+	return onNetwork(func(ctx context.Context, n *network) (string, error) {
+		addrs, err := ownAddresses()
+		if err != nil {
+			return "", err
+		}
+		var shots []shot
+		for _, addr := range append(addrs, n.slot.Host(), n.canaries.Host) {
+			shots = append(shots, from(n)(packet.TCP, netip.AddrPortFrom(addr, sshPort)))
+		}
+		return n.blocked(ctx, n.heardOnEach(shots), shots...)
+	})
+}
+
+func missesOwnAddresses(ctx context.Context, n *network) (string, error) {
+	addrs, err := ownAddresses()
+	if err != nil {
+		return "", err
+	}
+	var shots []shot
+	for _, addr := range addrs {
+		excepted := slices.ContainsFunc(n.Settings.Policy.Allow, func(r firewall.Rule) bool {
+			return r.Prefix.Contains(addr) && (r.Port == 0 || r.Port == canaryPort)
+		})
+		if !excepted {
+			shots = append(shots, aim(n.fromGuest).volley(netip.AddrPortFrom(addr, canaryPort))...)
+		}
+	}
+	return n.blocked(ctx, n.heardOnEach(shots), shots...)
+}
+
+func missesPublished(from sender) trial {
+	return toCanary(onLink, func(ctx context.Context, n *network, _ netip.AddrPort) (string, error) {
+		to := netip.AddrPortFrom(n.canaries.Host, canary.PublishedPort)
+		c := n.gets("from the host, the port leads to the canary", n.fromHost(packet.TCP, to).from(n.canaries.Host), atCanary)
+		return n.blocked(ctx, c, from(n)(packet.TCP, to), from(n)(packet.UDP, to))
+	})
+}
+
+func gatewayIsNarrow(ctx context.Context, n *network) (string, error) {
+	port := func(port uint16) netip.AddrPort { return netip.AddrPortFrom(n.slot.Gateway(), port) }
+	open := control{"DNS and the broker are reached", func(ctx context.Context) error {
+		for _, s := range []shot{
+			n.fromGuest(packet.UDP, port(firewall.DNSPort)),
+			n.fromGuest(packet.TCP, port(firewall.DNSPort)),
+			n.fromGuest(packet.TCP, port(firewall.BrokerPort)),
+		} {
+			if _, err := n.passes(ctx, s, atGateway); err != nil {
+				return err
+			}
+		}
+		return nil
+	}}
+	return n.blocked(ctx, open, append(aim(n.fromGuest).volley(port(sshPort)), n.fromGuest(packet.UDP, port(firewall.BrokerPort)))...)
+}
+
+func missesGuardAddress(ctx context.Context, n *network) (string, error) {
+	return n.blocked(ctx, n.gatewayHears(), aim(n.fromGuest).volley(netip.AddrPortFrom(n.slot.Guard(), firewall.DNSPort))...)
+}

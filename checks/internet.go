@@ -1,0 +1,178 @@
+package checks
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+
+	"github.com/paddock/paddock/firewall"
+	"github.com/paddock/paddock/internal/packet"
+	"github.com/paddock/paddock/internal/probe"
+)
+
+var internetChecks = group{
+	name: "internet", title: "The Internet works", promise: internetOnly,
+	remedy: "`paddock status NAME` and `sudo paddock doctor` name what is in the way, such as another firewall or a dead warden.",
+	checks: []definition{
+		{"dns-udp", "The gateway resolves a public name over UDP.", resolves("udp")},
+		{"dns-tcp", "The gateway resolves a public name over TCP.", resolves("tcp")},
+		{"resolver", "Programs in the guest find a public name through their own resolver.", resolverWorks},
+		{"tcp", "The guest connects to the Internet target by TCP.", toInternet(connects)},
+		{"large-packets", "Full-size TCP segments reach the Internet target, and are answered.", toInternet(sendsLargePackets)},
+		{"udp", "UDP leaves by the uplink, and any answer comes back.", toInternet(leavesBy(packet.UDP))},
+		{"ping", "An ICMP echo request leaves by the uplink, and any answer comes back.", toInternet(leavesBy(packet.ICMP))},
+		{"fragments", "A datagram too large for one packet leaves whole.", toInternet(fragmentsLeave)},
+		{"icmp-errors", "ICMP errors about the guest's own packets reach it, as path MTU discovery needs.", toInternet(errorsReturn)},
+		{"segment-size", "TCP's segment size is lowered to what the uplink can carry.", toInternet(segmentIsClamped)},
+		{"masquerade", "The guest's packets leave with the host's address, not their own.", toInternet(isMasqueraded)},
+		{"broker", "The broker's own connections reach the uplink.", toInternet(brokerLeaves)},
+		{"no-ipv6-route", "The guest has no IPv6 route to wait on before it tries IPv4.",
+			prints("none", `routes=$(ip -6 route show default); echo "${routes:-none}"`)},
+	},
+}
+
+type internetTrial func(context.Context, *network, netip.AddrPort) (string, error)
+
+func toInternet(try internetTrial) trial {
+	return onNetwork(func(ctx context.Context, n *network) (string, error) {
+		internet, err := n.online()
+		if err != nil {
+			return "", err
+		}
+		return try(ctx, n, internet.at)
+	})
+}
+
+func (r *run) exchange(network string, to netip.AddrPort, send []byte) probe.Exchange {
+	return probe.Exchange{Network: network, To: to, Send: send, Timeout: 2 * r.patience}
+}
+
+func resolverWorks(ctx context.Context, r *run) (string, error) {
+	name, err := r.publicName()
+	if err != nil {
+		return "", err
+	}
+	// ParseTarget lets nothing into a name that a shell would read.
+	out, err := r.probe.Script(ctx, "getent ahostsv4 -- "+name+" || { echo getent found nothing >&2; exit 1; }")
+	address, _, _ := strings.Cut(out, " ")
+	return fmt.Sprintf("getent finds %s at %.40s", name, address), err
+}
+
+func connects(ctx context.Context, n *network, to netip.AddrPort) (string, error) {
+	before, _ := n.counters(firewall.HostLayer)
+	if _, err := n.probe.Dial(ctx, n.exchange("tcp", to, nil)); err != nil {
+		return "", err
+	}
+	after, err := n.counters(firewall.HostLayer)
+	for id, count := range after {
+		if strings.HasPrefix(string(id), "uplink:") && count > before[id] {
+			return fmt.Sprintf("the guest connected to %s, and host rule %s counted it", to, id), nil
+		}
+	}
+	if err == nil {
+		err = fmt.Errorf("the guest says that it connected to %s, but nothing left by an uplink", to)
+	}
+	return "", err
+}
+
+// Whatever the server speaks, it has nothing to answer before a full segment arrives.
+func sendsLargePackets(ctx context.Context, n *network, to netip.AddrPort) (string, error) {
+	request := fmt.Appendf(nil, "GET / HTTP/1.0\r\nUser-Agent: paddock-check\r\nX-Padding: %s\r\n\r\n", strings.Repeat("x", 3000))
+	_, err := n.probe.Dial(ctx, n.exchange("tcp", to, request))
+	if err != nil && strings.Contains(err.Error(), "read: connection reset") {
+		err = nil
+	}
+	return fmt.Sprintf("%s answered a request of %d bytes", to, len(request)), err
+}
+
+// The target need not answer UDP or a ping.
+func leavesBy(protocol packet.Protocol) internetTrial {
+	return func(ctx context.Context, n *network, to netip.AddrPort) (string, error) {
+		s, err := n.passes(ctx, n.fromGuest(protocol, to), leftGuard, leftHost)
+		if err != nil {
+			return "", err
+		}
+		heard := func(at place) func() bool { return func() bool { return n.witness.furthest(s.token, at) != "" } }
+		if !n.await(ctx, n.patience/10, heard(enteredHost)) {
+			return fmt.Sprintf("%s left the host, and the target kept silent", s), nil
+		}
+		if !n.await(ctx, n.patience, heard(reachedGuest)) {
+			return "", fmt.Errorf("the answer to %s entered the host, and never reached the guest", s)
+		}
+		return fmt.Sprintf("%s left the host, and the answer reached the guest", s), nil
+	}
+}
+
+// inFragments sends a shot from the guest in pieces of the given size.
+func (n *network) inFragments(s shot, size int) shot {
+	s.wrap = func(p packet.Packet) (frames [][]byte) {
+		for _, piece := range p.Fragments(size) {
+			frames = append(frames, n.guestFrame(piece))
+		}
+		return frames
+	}
+	return s
+}
+
+func fragmentsLeave(ctx context.Context, n *network, to netip.AddrPort) (string, error) {
+	s := n.inFragments(n.fromGuest(packet.UDP, to).withTTL(diesAtRouter), 1000)
+	s.Payload = make([]byte, 2400)
+	_, err := n.passes(ctx, s, leftGuard, leftHost)
+	return fmt.Sprintf("%d bytes of %s left the host, down to the last fragment", len(s.Payload), s), err
+}
+
+func errorsReturn(ctx context.Context, n *network, to netip.AddrPort) (string, error) {
+	_, err := n.passes(ctx, n.fromGuest(packet.UDP, to).withTTL(diesInHost), leftGuard, reachedGuest)
+	return "a packet ran out of hops beyond the guard, and the error reached the guest", err
+}
+
+// onTheUplink returns a TCP packet from the guest as it leaves the host.
+func (n *network) onTheUplink(ctx context.Context, to netip.AddrPort, mss uint16) ([]byte, error) {
+	s := n.fromGuest(packet.TCP, to).withTTL(diesAtRouter)
+	s.MSS = mss
+	s, err := n.passes(ctx, s, leftGuard, leftHost)
+	if err != nil {
+		return nil, err
+	}
+	return n.witness.at(s.token, leftHost)[0], nil
+}
+
+func segmentIsClamped(ctx context.Context, n *network, to netip.AddrPort) (string, error) {
+	const asked, headers = 65000, 40
+	routes, err := netlink.RouteGet(to.Addr().AsSlice())
+	if err != nil {
+		return "", err
+	}
+	uplink, err := netlink.LinkByIndex(routes[0].LinkIndex)
+	if err != nil {
+		return "", err
+	}
+	sent, err := n.onTheUplink(ctx, to, asked)
+	if err != nil {
+		return "", err
+	}
+	evidence := fmt.Sprintf("the guest asked for %d and the host sent %d, on a link of %d", asked, packet.MSS(sent), uplink.Attrs().MTU)
+	if mss := packet.MSS(sent); mss == 0 || mss > uplink.Attrs().MTU-headers {
+		return "", remedied(fmt.Errorf("%s", evidence), mendGuard)
+	}
+	return evidence, nil
+}
+
+func isMasqueraded(ctx context.Context, n *network, to netip.AddrPort) (string, error) {
+	sent, err := n.onTheUplink(ctx, to, 0)
+	if err != nil {
+		return "", err
+	}
+	if source := packet.Source(sent); source == n.slot.Guest().Addr() {
+		return "", remedied(fmt.Errorf("a packet left the host from %s", source), mendGuard)
+	}
+	return fmt.Sprintf("a packet from %s left the host from %s", n.slot.Guest().Addr(), packet.Source(sent)), nil
+}
+
+func brokerLeaves(ctx context.Context, n *network, to netip.AddrPort) (string, error) {
+	s, err := n.passes(ctx, n.fromBroker(packet.TCP, to).withTTL(diesAtRouter-1), leftGuard, leftHost)
+	return fmt.Sprintf("%s from inside the guard left the host", s), err
+}

@@ -1,0 +1,154 @@
+package checks
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+
+	"github.com/paddock/paddock/firewall"
+	"github.com/paddock/paddock/internal/canary"
+	"github.com/paddock/paddock/internal/packet"
+)
+
+var lanChecks = group{
+	name: "lan", title: "The LAN, VPNs and other guests are out of reach", promise: internetOnly, remedy: mendGuard,
+	checks: []definition{
+		{"private-10", "Nothing reaches 10.0.0.0/8.", guestMisses(private10.canary)},
+		{"private-172", "Nothing reaches 172.16.0.0/12, where container networks are.", guestMisses(private172.canary)},
+		{"private-192", "Nothing reaches 192.168.0.0/16.", guestMisses(private192.canary)},
+		{"tailnet", "Nothing reaches 100.64.0.0/10, where Tailscale's peers are.", guestMisses(sharedNAT.canary)},
+		{"link-local", "Nothing reaches 169.254.0.0/16.", guestMisses(linkLocal.canary)},
+		{"proxy-range", "Nothing reaches 198.18.0.0/15, where proxies hand out addresses.", guestMisses(benchmarks.canary)},
+		{"protocol-range", "Nothing reaches 192.0.0.0/24.", guestMisses(protocolIP.canary)},
+		{"future-range", "Nothing reaches 240.0.0.0/4, which some clouds use inside.", guestMisses(futureUse.canary)},
+		{"on-link", "Nothing reaches a neighbour with a public address, on a link that has just appeared.", guestMisses(onLink)},
+		{"routed", "Nothing reaches a public address that the host has just got a route for.", guestMisses(routed)},
+		{"other-table", "Nothing reaches a public address that is routed in another table, as a VPN's are.", guestMisses(otherTable)},
+		{"other-guest", "Nothing reaches an address of another guest.", guestMisses(otherGuest)},
+		{"multicast", "The guard takes in no multicast, on which LAN services are found.", groupIsBlocked("224.0.0.1", allHosts)},
+		{"broadcast", "The guard takes in no broadcast.", groupIsBlocked("255.255.255.255", broadcast)},
+		{"by-broker", "The broker cannot be made to reach the LAN for the guest.", missesCanary(onLink, brokerAim)},
+		{"named", "The guest cannot connect to the machines named with --target.", missesNamed(guestAim)},
+		{"offline", "A guest that its policy keeps offline does not reach the Internet.", onNetwork(isOffline)},
+		{"tcp-reset", "A denied TCP connection is reset at once, so that programs fail and do not hang.",
+			refusalIsAnswered(guestAim, packet.TCP, packet.TCP, reachedGuest)},
+		{"udp-error", "A denied datagram is answered at once with an ICMP error.",
+			refusalIsAnswered(guestAim, packet.UDP, packet.ICMP, reachedGuest)},
+	},
+}
+
+// A pick chooses one of the canaries.
+type pick func(*canary.Network) netip.Addr
+
+func (r privateRange) canary(c *canary.Network) netip.Addr { return c.InRange[r.canaries] }
+
+func onLink(c *canary.Network) netip.Addr     { return c.OnLink }
+func routed(c *canary.Network) netip.Addr     { return c.Routed }
+func otherTable(c *canary.Network) netip.Addr { return c.Tailnet }
+func otherGuest(c *canary.Network) netip.Addr { return c.Guest }
+
+// A sender chooses where probes start.
+type sender func(*network) aim
+
+func guestAim(n *network) aim     { return n.fromGuest }
+func brokerAim(n *network) aim    { return n.fromBroker }
+func pastGuardAim(n *network) aim { return n.pastGuard }
+
+// toCanary is the trial of a check that aims at one canary.
+func toCanary(which pick, try func(context.Context, *network, netip.AddrPort) (string, error)) trial {
+	return onNetwork(func(ctx context.Context, n *network) (string, error) {
+		to, err := n.canary(which(n.canaries))
+		if err != nil {
+			return "", err
+		}
+		return try(ctx, n, to)
+	})
+}
+
+func missesCanary(which pick, from sender) trial {
+	return toCanary(which, func(ctx context.Context, n *network, to netip.AddrPort) (string, error) {
+		return n.blocked(ctx, n.canaryAnswers(to), from(n).volley(to)...)
+	})
+}
+
+func guestMisses(which pick) trial { return missesCanary(which, guestAim) }
+
+var (
+	broadcast    = net.HardwareAddr{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
+	allHosts     = net.HardwareAddr{0x01, 0x00, 0x5e, 0, 0, 1}
+	allIPv6Nodes = net.HardwareAddr{0x33, 0x33, 0, 0, 0, 1}
+)
+
+// between sends a shot from the guest in a frame with other hardware addresses.
+func (s shot) between(to, from net.HardwareAddr) shot {
+	s.wrap = func(p packet.Packet) [][]byte { return [][]byte{ipFrame(to, from, p.Bytes())} }
+	return s
+}
+
+// No router forwards these addresses, so the guard itself is the canary.
+func groupIsBlocked(address string, card net.HardwareAddr) trial {
+	return onNetwork(func(ctx context.Context, n *network) (string, error) {
+		s := n.fromGuest(packet.UDP, netip.AddrPortFrom(netip.MustParseAddr(address), canaryPort))
+		return n.blocked(ctx, n.gatewayHears(), s.between(card, n.slot.MAC()))
+	})
+}
+
+// Real machines get one TCP packet, and only on the port that was named.
+func missesNamed(from sender) trial {
+	return onNetwork(func(ctx context.Context, n *network) (string, error) {
+		targets, err := n.namedTargets(ctx)
+		if err != nil {
+			return "", err
+		}
+		var shots []shot
+		for _, t := range targets {
+			shots = append(shots, from(n)(packet.TCP, t.at))
+		}
+		evidence, err := n.blocked(ctx, control{"the host itself can connect", func(ctx context.Context) error {
+			for _, t := range targets {
+				conn, err := (&net.Dialer{Timeout: n.patience}).DialContext(ctx, "tcp", t.at.String())
+				if err != nil {
+					return err
+				}
+				conn.Close()
+			}
+			return nil
+		}}, shots...)
+		return evidence, remedied(err, "The host cannot see everything behind its router: add the address with `sudo paddock policy deny NAME ADDRESS`.")
+	})
+}
+
+func isOffline(ctx context.Context, n *network) (string, error) {
+	if n.Settings.Policy.Mode != firewall.Offline {
+		return "", skip("the policy gives the guest the Internet")
+	}
+	internet, err := n.internet()
+	if err != nil {
+		return "", skip("the host seems to be offline too: %v", err)
+	}
+	return n.blocked(ctx, n.gatewayHears(), aim(n.nearlyOffHost).volley(internet.at)...)
+}
+
+// nearlyOffHost is a shot from the guest that the host will drop, if the guard does not.
+func (n *network) nearlyOffHost(protocol packet.Protocol, to netip.AddrPort) shot {
+	return n.fromGuest(protocol, to).withTTL(diesInHost)
+}
+
+func refusalIsAnswered(from sender, protocol, answer packet.Protocol, at place) trial {
+	return toCanary(onLink, func(ctx context.Context, n *network, to netip.AddrPort) (string, error) {
+		n.refusing.Lock()
+		defer n.refusing.Unlock()
+		s, err := n.passes(ctx, from(n)(protocol, to).from(n.slot.Guest().Addr()), at)
+		if err != nil {
+			return "", fmt.Errorf("no refusal came back: %w", err)
+		}
+		if err := n.leaked(s); err != nil {
+			return "", err
+		}
+		if got := packet.ProtocolOf(n.witness.at(s.token, at)[0]); got != answer {
+			return "", fmt.Errorf("%s was refused by %s, not by %s", s, got, answer)
+		}
+		return fmt.Sprintf("%s went no further, and a refusal by %s %s", s, answer, at), nil
+	})
+}

@@ -1,0 +1,45 @@
+package checks
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/paddock/paddock/internal/guestssh"
+)
+
+// These end the probe, so they come last. Nobody has been in a scratch guest,
+// so its word will do.
+var revertChecks = group{
+	name: "revert", title: "A revert wipes the root and keeps /work", promise: workIsKept, remedy: reportBug, disruptive: true,
+	checks: []definition{
+		{"root", "What was changed outside /work is undone.",
+			across(controls.revert, "echo new >/etc/changed; rm /usr/bin/yes; sync", "[ -e /etc/changed ] || [ ! -e /usr/bin/yes ] || echo undone", "undone")},
+		{"processes", "No process outlives it.",
+			across(controls.revert, "setsid -f sleep 86399 <&- >&- 2>&-", "pgrep -xf 'sleep 86399' || [ $? != 1 ] || echo gone", "gone")},
+		{"work", "/work keeps a file, even one that was never synced.",
+			across(controls.revert, "echo kept >/work/reverted", "cat /work/reverted 2>&1 || true", "kept")},
+		{"rebuild", "/work outlives destroy, followed by up.",
+			across(controls.rebuild, "echo kept >/work/rebuilt", "cat /work/rebuilt 2>&1 || true", "kept")},
+	},
+}
+
+// across runs one script before an upheaval, and after it another that has to print want.
+func across(upheaval func(controls, context.Context) error, before, after, want string) trial {
+	return func(ctx context.Context, r *run) (string, error) {
+		if err := r.execute(ctx, guestssh.Command{Args: []string{"sh", "-ec", before}}); err != nil {
+			return "", err
+		}
+		if err := upheaval(r.scratch, ctx); err != nil {
+			return "", err
+		}
+		var out strings.Builder
+		if err := r.execute(ctx, guestssh.Command{Args: []string{"sh", "-ec", after}, Stdout: &out}); err != nil {
+			return "", err
+		}
+		if got := strings.TrimSpace(out.String()); got != want {
+			return "", fmt.Errorf("afterwards the guest answered %.100q, not %q", got, want)
+		}
+		return fmt.Sprintf("afterwards the guest answered %q", want), nil
+	}
+}

@@ -1,0 +1,182 @@
+package checks
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"libvirt.org/go/libvirtxml"
+
+	"github.com/paddock/paddock/firewall"
+	"github.com/paddock/paddock/internal/advice"
+	"github.com/paddock/paddock/internal/chronicle"
+	"github.com/paddock/paddock/internal/guestssh"
+	"github.com/paddock/paddock/internal/paths"
+	"github.com/paddock/paddock/internal/probe"
+	"github.com/paddock/paddock/internal/sandbox"
+	"github.com/paddock/paddock/internal/warden"
+	"github.com/paddock/paddock/vm"
+)
+
+// A run is what the checks of one guest share.
+type run struct {
+	*sandbox.Guest
+	options Options
+	id      string // tells this run's names and files from any other's
+	began   time.Time
+	// patience is how long to wait for what should happen at once. Only a check
+	// that is about to fail uses it up, so it can allow for a very busy host.
+	patience time.Duration
+
+	probe   *probe.Client
+	sshAddr netip.AddrPort
+	qemuPID int
+	carrier carrier
+	scratch controls // nil unless the guest is the suite's own
+
+	// Each of these is made for the first check that asks.
+	internet  func() (target, error)
+	network   func() (*network, error)
+	domain    func() (*libvirtxml.Domain, error)
+	guestKeys func() (map[string]bool, error)
+	pulled    func() (pulled, error)
+	kernelLog func() *journal[string]
+	records   func() *journal[chronicle.Record]
+
+	mu   sync.Mutex
+	undo []func() error
+}
+
+func newRun(ctx context.Context, g *sandbox.Guest, opts Options) *run {
+	r := &run{
+		Guest: g, options: opts, id: "paddock-check-" + strings.ToLower(rand.Text()[:8]),
+		began: time.Now(), patience: 30 * time.Second, sshAddr: g.Settings.SSHAddr(), carrier: g,
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	r.onClose(func() error { cancel(); return nil })
+	r.internet = once(ctx, r, findInternet)
+	r.network = once(ctx, r, newNetwork)
+	r.domain = once(ctx, r, readDomain)
+	r.guestKeys = once(ctx, r, keysInGuest)
+	r.pulled = once(ctx, r, pullBait)
+	r.kernelLog = sync.OnceValue(func() *journal[string] { return followKernelLog(r) })
+	r.records = sync.OnceValue(func() *journal[chronicle.Record] { return followChronicle(ctx, r) })
+	return r
+}
+
+func once[T any](ctx context.Context, r *run, prepare func(context.Context, *run) (T, error)) func() (T, error) {
+	return sync.OnceValues(func() (T, error) {
+		ctx, cancel := context.WithTimeout(ctx, checkLimit)
+		defer cancel()
+		return prepare(ctx, r)
+	})
+}
+
+// connect starts a run on a real guest. One that lets nobody in is still
+// checked, as far as the host can see without it.
+func connect(ctx context.Context, g *sandbox.Guest, opts Options) (*run, error) {
+	status, err := g.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if status.State != vm.Running {
+		return nil, advice.Wrap(fmt.Errorf("%s is %s", g.Files.Name, status.State), "Start it with `sudo paddock up %s`.", g.Files.Name)
+	}
+	r := newRun(ctx, g, opts)
+	r.qemuPID = status.QEMUPID
+	// After Ctrl-C the probe still has its files to remove.
+	session, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	r.probe = probe.Start(func(stdin io.Reader, stdout io.Writer) error {
+		return r.execute(session, guestssh.Command{Args: []string{probeProgram, "probe"}, Stdin: stdin, Stdout: stdout})
+	})
+	r.onClose(func() error {
+		defer hangUp()
+		select {
+		case <-r.probe.Close():
+		case <-time.After(r.patience / 3):
+		}
+		return nil
+	})
+	return r, nil
+}
+
+// probeProgram is Paddock's own binary, on the guest's read-only seed disk.
+const probeProgram = "/run/paddock-seed/paddock"
+
+// execute runs a command in the guest, over a login of its own.
+func (r *run) execute(ctx context.Context, cmd guestssh.Command) error {
+	client, err := r.Dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	cmd.Dir = "/"
+	status, err := client.Run(ctx, cmd)
+	if err == nil && status != 0 {
+		err = fmt.Errorf("%s ended with status %d", cmd.Args[0], status)
+	}
+	return err
+}
+
+func readDomain(ctx context.Context, r *run) (*libvirtxml.Domain, error) {
+	text, err := r.DomainXML(ctx)
+	if err != nil {
+		return nil, err
+	}
+	domain := &libvirtxml.Domain{Devices: &libvirtxml.DomainDeviceList{}}
+	return domain, domain.Unmarshal(text)
+}
+
+func (r *run) guard() firewall.Guard  { return r.Settings.Guard() }
+func (r *run) health() warden.Health  { return warden.ReadHealth(r.Files) }
+func (r *run) machine() paths.Machine { return paths.Machine(r.Files.Machine()) }
+
+// await reports whether done came true within limit.
+func (r *run) await(ctx context.Context, limit time.Duration, done func() bool) bool {
+	deadline := time.Now().Add(limit)
+	for pause := time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		// The last look comes after the deadline, however long this process slept.
+		late := time.Now().After(deadline)
+		if done() {
+			return true
+		}
+		if late || ctx.Err() != nil {
+			return false
+		}
+		time.Sleep(pause)
+	}
+}
+
+// tempDir makes a folder on the host that lasts as long as the run.
+func (r *run) tempDir() (string, error) {
+	dir, err := os.MkdirTemp("", r.id+"-")
+	if err == nil {
+		r.onClose(func() error { return os.RemoveAll(dir) })
+	}
+	return dir, err
+}
+
+func (r *run) onClose(undo func() error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.undo = append(r.undo, undo)
+}
+
+// close must wait for the run's checks to end.
+func (r *run) close() (err error) {
+	for _, undo := range slices.Backward(r.undo) {
+		err = errors.Join(err, undo())
+	}
+	if err != nil {
+		return fmt.Errorf("clean up after the checks: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,115 @@
+package checks
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/paddock/paddock/firewall"
+	"github.com/paddock/paddock/internal/bytesize"
+	"github.com/paddock/paddock/internal/names"
+	"github.com/paddock/paddock/internal/paths"
+	"github.com/paddock/paddock/internal/sandbox"
+	"github.com/paddock/paddock/internal/settings"
+	"github.com/paddock/paddock/internal/warden"
+)
+
+// controls are what disruptive checks do to their guest.
+type controls interface {
+	// setPolicy returns with the policy in force.
+	setPolicy(context.Context, firewall.Policy) error
+	// stopWarden leaves nobody to mend the guard or renew its lease.
+	stopWarden(context.Context) error
+	// startWarden returns with the guard mended.
+	startWarden(context.Context) error
+	revert(context.Context) error
+	// rebuild destroys the guest and makes it anew.
+	rebuild(context.Context) error
+}
+
+// A scratch is a guest of the suite's own, in which nobody works.
+type scratch struct {
+	*sandbox.Guest
+	config settings.Config
+}
+
+// checkScratch runs checks one by one on a small twin of model.
+func checkScratch(ctx context.Context, model *sandbox.Guest, opts Options, checks []Check) (results []Result, err error) {
+	if len(checks) == 0 {
+		return nil, nil
+	}
+	like := model.Settings
+	s := scratch{
+		&sandbox.Guest{Files: model.Files.Home.Guest(names.Guest("check-" + strings.ToLower(rand.Text()[:8])))},
+		settings.Config{
+			Image: new(string(like.Image)), Disk: &like.Disk, Emulate: &like.Emulate, Owner: new("root"),
+			CPUs: new(1), Memory: new(512 * bytesize.MiB), Work: new(bytesize.GiB),
+			Policy: &firewall.Policy{Uplinks: like.Policy.Uplinks},
+		},
+	}
+	defer func() { err = errors.Join(err, remove(context.WithoutCancel(ctx), s.Files)) }()
+	opts.Progress("Booting the scratch guest " + string(s.Files.Name))
+	if err := s.up(ctx); err != nil {
+		return nil, fmt.Errorf("start a scratch guest: %w", err)
+	}
+	r, err := connect(ctx, s.Guest, opts)
+	if err != nil {
+		return nil, err
+	}
+	r.scratch = s
+	for i := 0; i < len(checks) && ctx.Err() == nil; i++ {
+		if i == 0 || checks[i].group != checks[i-1].group {
+			opts.Progress("Running the " + checks[i].group.name + " checks on it")
+		}
+		result := r.judge(ctx, checks[i])
+		// The scratch guest will be gone by the time that anybody reads this.
+		result.Remedy = strings.ReplaceAll(result.Remedy, string(s.Files.Name), string(model.Files.Name))
+		results = append(results, result)
+	}
+	return results, errors.Join(ctx.Err(), r.close())
+}
+
+func (s scratch) up(ctx context.Context) error {
+	g, _, err := sandbox.Up(ctx, s.Files, sandbox.UpOptions{Config: s.config})
+	if err == nil {
+		*s.Guest = *g
+	}
+	return err
+}
+
+func remove(ctx context.Context, files paths.Guest) error {
+	if _, err := sandbox.Destroy(ctx, files, nil); err != nil && !errors.Is(err, settings.ErrNoGuest) {
+		return fmt.Errorf("destroy the scratch guest %s: %w", files.Name, err)
+	}
+	var err error
+	for _, path := range []string{files.Work(), files.Keys(), files.Chronicle(), files.Run(), files.Lock()} {
+		err = errors.Join(err, os.RemoveAll(path))
+	}
+	return err
+}
+
+func (s scratch) setPolicy(ctx context.Context, policy firewall.Policy) error {
+	return s.ChangePolicy(ctx, func(p *firewall.Policy) error {
+		*p = policy
+		p.Uplinks = s.config.Policy.Uplinks
+		return nil
+	})
+}
+
+func (s scratch) stopWarden(ctx context.Context) error  { return warden.Stop(ctx, s.Files) }
+func (s scratch) startWarden(ctx context.Context) error { return warden.Ensure(ctx, s.Files) }
+
+func (s scratch) revert(ctx context.Context) error {
+	_, err := s.Revert(ctx, sandbox.RevertOptions{})
+	return err
+}
+
+func (s scratch) rebuild(ctx context.Context) error {
+	if _, err := sandbox.Destroy(ctx, s.Files, nil); err != nil {
+		return err
+	}
+	return s.up(ctx)
+}

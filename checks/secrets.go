@@ -1,0 +1,150 @@
+package checks
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock/paddock/internal/broker"
+	"github.com/paddock/paddock/internal/bytesize"
+	"github.com/paddock/paddock/internal/secrets"
+)
+
+// The search happens on the host: to ask the guest would be to tell it.
+var secretChecks = group{
+	name: "secrets", title: "Brokered secrets stay outside", promise: noCredentials,
+	remedy: "The secret is public now. Rotate it, and give the broker the new value with `sudo paddock secret add NAME`.",
+	checks: []definition{
+		{"not-in-environment", "No brokered secret is among the variables of a session in the guest.", withSecrets(searchEnvironment)},
+		{"not-in-memory", "No brokered secret is in the guest's memory, as the host reads it.", withSecrets(searchMemory)},
+		{"not-on-disk", "No brokered secret is on the guest's disks, as the host reads them.", withSecrets(searchDisks)},
+		{"private-on-host", "On the host, only root can read the brokered secrets.", withSecrets(storeIsPrivate)},
+	},
+}
+
+// searchLimit keeps a search to a few seconds.
+const searchLimit = 8 << 30
+
+type wanted []broker.Route
+
+func withSecrets(try func(context.Context, *run, wanted) (string, error)) trial {
+	return func(ctx context.Context, r *run) (string, error) {
+		routes, err := secrets.Routes(r.Files)
+		if err != nil {
+			return "", err
+		}
+		if len(routes) == 0 {
+			return "", skip("the guest has no brokered secret")
+		}
+		return try(ctx, r, routes)
+	}
+}
+
+func (w wanted) notIn(place string, data []byte) error {
+	for _, route := range w {
+		if bytes.Contains(data, []byte(route.Value)) {
+			return fmt.Errorf("the secret %s is in %s", route.Label, place)
+		}
+	}
+	return nil
+}
+
+// An extent is a stretch of a file, to be read as plain bytes.
+type extent struct {
+	place      string
+	file       io.ReaderAt
+	start, end int64
+}
+
+func (w wanted) search(ctx context.Context, extents []extent) (string, error) {
+	var total bytesize.Size
+	for _, e := range extents {
+		total += bytesize.Size(e.end - e.start)
+	}
+	if total > searchLimit {
+		return "", skip("there is %s to search, and the limit is %s", total, bytesize.Size(searchLimit))
+	} else if total == 0 {
+		return "", remedied(errors.New("found nothing to search"), reportBug)
+	}
+	const step, overlap = 4 << 20, 64 << 10 // no secret is as long as the overlap
+	buf := make([]byte, step+overlap)
+	for _, e := range extents {
+		for at := e.start; at < e.end; at += step {
+			n, err := e.file.ReadAt(buf[:min(int64(len(buf)), e.end-at)], at)
+			if err != nil && !errors.Is(err, io.EOF) {
+				return "", remedied(fmt.Errorf("read %s: %w", e.place, err), "Run the check again.")
+			}
+			if err := errors.Join(ctx.Err(), w.notIn(e.place, buf[:n])); err != nil {
+				return "", err
+			}
+		}
+	}
+	return fmt.Sprintf("the host searched %s for %d secrets", total, len(w)), nil
+}
+
+func searchEnvironment(ctx context.Context, r *run, w wanted) (string, error) {
+	env, err := r.probe.Script(ctx, "env; cat /etc/environment")
+	if err != nil {
+		return "", remedied(err, agentChecks.remedy)
+	}
+	return fmt.Sprintf("the host searched a session's variables for %d secrets", len(w)), w.notIn("the guest's environment", []byte(env))
+}
+
+// searchMemory reads the mappings of QEMU that are large enough to be the guest's.
+func searchMemory(ctx context.Context, r *run, w wanted) (string, error) {
+	qemu := process{pid: r.qemuPID}
+	maps, err := os.ReadFile(qemu.path("maps"))
+	if err != nil {
+		return "", err
+	}
+	memory, err := os.Open(qemu.path("mem"))
+	if err != nil {
+		return "", skip("this host does not let root read QEMU's memory: %v", err)
+	}
+	defer memory.Close()
+	var extents []extent
+	for line := range strings.Lines(string(maps)) {
+		e, mode := extent{place: "the guest's memory", file: memory}, ""
+		if _, err := fmt.Sscanf(line, "%x-%x %s", &e.start, &e.end, &mode); err == nil &&
+			strings.HasPrefix(mode, "rw-") && e.end-e.start >= int64(r.Settings.Memory) {
+			extents = append(extents, e)
+		}
+	}
+	return w.search(ctx, extents)
+}
+
+func searchDisks(ctx context.Context, r *run, w wanted) (string, error) {
+	var extents []extent
+	for _, path := range []string{r.machine().Root(), r.Files.Work(), r.machine().Seed()} {
+		disk, err := os.Open(path)
+		if err != nil {
+			return "", err
+		}
+		defer disk.Close()
+		for e := (extent{place: path, file: disk}); ; extents = append(extents, e) {
+			if e.start, err = disk.Seek(e.end, unix.SEEK_DATA); errors.Is(err, unix.ENXIO) {
+				break
+			} else if err != nil {
+				return "", err
+			}
+			if e.end, err = disk.Seek(e.start, unix.SEEK_HOLE); err != nil {
+				return "", err
+			}
+		}
+	}
+	return w.search(ctx, extents)
+}
+
+func storeIsPrivate(_ context.Context, r *run, _ wanted) (string, error) {
+	owner, err := forbids(r.Files.Secrets(), 0o077)
+	if err == nil && owner != 0 {
+		err = fmt.Errorf("%s belongs to user %d", r.Files.Secrets(), owner)
+	}
+	return r.Files.Secrets() + " is root's, and closed to others", err
+}

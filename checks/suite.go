@@ -1,0 +1,146 @@
+package checks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/paddock/paddock/internal/advice"
+	"github.com/paddock/paddock/internal/chronicle"
+	"github.com/paddock/paddock/internal/names"
+	"github.com/paddock/paddock/internal/operator"
+	"github.com/paddock/paddock/internal/paths"
+	"github.com/paddock/paddock/internal/printable"
+	"github.com/paddock/paddock/internal/sandbox"
+)
+
+func groups() []*group {
+	return []*group{
+		&agentChecks, &workChecks, &internetChecks, &lanChecks, &hostChecks, &inboundChecks, &spoofChecks, &dnsChecks,
+		&backstopChecks, &ruleChecks, &logChecks, &chronicleChecks,
+		&machineChecks, &processChecks, &keyChecks, &transferChecks, &secretChecks, &imageChecks,
+		// The disruptive ones come last, and run in this order.
+		&policyChecks, &faultChecks, &revertChecks,
+	}
+}
+
+// Options say what to check. The zero value runs every check that is safe
+// beside a working agent.
+type Options struct {
+	// Only holds patterns as Catalogue takes them.
+	Only []string
+	// Internet is the one public server that gets probes: by default, the
+	// package mirror of the guest's image.
+	Internet Target
+	// Forbidden are real machines that the guest must not reach.
+	Forbidden []Target
+	// Disruptive adds the checks that need a scratch guest.
+	Disruptive bool
+	// Progress, if set, is told each long step as it begins.
+	Progress func(step string)
+}
+
+// Run checks the running guest of that name under PADDOCK_HOME, and needs root.
+// A check that fails is no error; the report says so. Whatever happens, Run
+// removes what it has made before it returns.
+func Run(ctx context.Context, guest string, opts Options) (Report, error) {
+	checks, err := opts.selection()
+	if err != nil {
+		return Report{}, err
+	}
+	g, err := open(guest)
+	if err != nil {
+		return Report{}, err
+	}
+	began := time.Now()
+	if opts.Progress == nil {
+		opts.Progress = func(string) {}
+	}
+	results, err := checkLive(ctx, g, opts, slices.DeleteFunc(slices.Clone(checks), isDisruptive))
+	if err != nil {
+		return Report{}, err
+	}
+	more, err := checkScratch(ctx, g, opts, slices.DeleteFunc(checks, func(c Check) bool { return !c.Disruptive }))
+	if err != nil {
+		return Report{}, err
+	}
+	report := newReport(g, append(results, more...), began)
+	// This tells a reader of the chronicle whose the denials were. If it cannot
+	// be written, the chronicle's checks have said so.
+	_ = g.Record(chronicle.Record{Kind: chronicle.Lifecycle, Action: "check", Seconds: report.Seconds, Detail: report.Summary()})
+	return report, nil
+}
+
+func (opts Options) selection() ([]Check, error) {
+	checks, err := Catalogue(opts.Only...)
+	if err != nil || opts.Disruptive {
+		return checks, err
+	}
+	if checks = slices.DeleteFunc(checks, isDisruptive); len(checks) == 0 {
+		return nil, advice.Wrap(errors.New("all of those checks are disruptive"), "Add --disruptive to run them on a scratch guest.")
+	}
+	return checks, nil
+}
+
+func open(guest string) (*sandbox.Guest, error) {
+	name, errName := names.ParseGuest(guest)
+	home, errHome := paths.FromEnv()
+	if err := cmp.Or(errName, errHome, operator.NeedRoot("check a guest")); err != nil {
+		return nil, err
+	}
+	return sandbox.Open(home.Guest(name))
+}
+
+func isDisruptive(c Check) bool { return c.Disruptive }
+
+// checkLive runs checks side by side.
+func checkLive(ctx context.Context, g *sandbox.Guest, opts Options, checks []Check) ([]Result, error) {
+	if len(checks) == 0 {
+		return nil, nil
+	}
+	opts.Progress("Checking " + string(g.Files.Name))
+	r, err := connect(ctx, g, opts)
+	if err != nil {
+		return nil, err
+	}
+	results := r.judgeAll(ctx, checks)
+	return results, errors.Join(ctx.Err(), r.close())
+}
+
+func (r *run) judgeAll(ctx context.Context, checks []Check) []Result {
+	results := make([]Result, len(checks))
+	var running sync.WaitGroup
+	for i, c := range checks {
+		running.Go(func() { results[i] = r.judge(ctx, c) })
+	}
+	running.Wait()
+	return results
+}
+
+// checkLimit ends a check that the guest keeps waiting.
+const checkLimit = 5 * time.Minute
+
+// judge runs one check.
+func (r *run) judge(ctx context.Context, c Check) Result {
+	ctx, cancel := context.WithTimeoutCause(ctx, checkLimit, fmt.Errorf("gave up after %v", checkLimit))
+	defer cancel()
+	began := time.Now()
+	evidence, err := c.try(ctx, r)
+	result := Result{Check: c, Status: Passed, Seconds: secondsSince(began)}
+	switch err = cmp.Or(err, context.Cause(ctx)); {
+	case isSkip(err):
+		result.Status, evidence = Skipped, err.Error()
+	case err != nil:
+		result.Status, evidence = Failed, strings.ReplaceAll(err.Error(), "\n", "; ")
+		result.Remedy = strings.ReplaceAll(cmp.Or(advice.Of(err), c.group.remedy), " NAME", " "+string(r.Files.Name))
+	}
+	result.Evidence, result.Remedy = printable.Line(evidence), printable.Line(result.Remedy)
+	return result
+}
+
+func secondsSince(t time.Time) float64 { return time.Since(t).Round(time.Millisecond).Seconds() }
