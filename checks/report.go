@@ -47,7 +47,7 @@ var knownLimits = []string{
 	"The host cannot see its router's public address, or public prefixes behind the router. Deny them with `paddock policy deny`, and probe them with --target.",
 	"With the Internet open, the guest can send out anything that it holds.",
 	"A page viewed through `paddock forward` runs in your browser, inside the LAN.",
-	"A flaw in QEMU or in the host's kernel is beyond these checks, and so is a key that the guest hides.",
+	"A flaw in QEMU or in the host's kernel is beyond these checks, and so is a key or secret that the guest hides.",
 }
 
 func newReport(g *sandbox.Guest, results []Result, began time.Time) Report {

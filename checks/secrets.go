@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -22,7 +21,6 @@ var secretChecks = group{
 	remedy: "The secret is public now. Rotate it, and give the broker the new value with `sudo paddock secret add NAME`.",
 	checks: []definition{
 		{"not-in-environment", "No brokered secret is among the variables of a session in the guest.", withSecrets(searchEnvironment)},
-		{"not-in-memory", "No brokered secret is in the guest's memory, as the host reads it.", withSecrets(searchMemory)},
 		{"not-on-disk", "No brokered secret is on the guest's disks, as the host reads them.", withSecrets(searchDisks)},
 		{"private-on-host", "On the host, only root can read the brokered secrets.", withSecrets(storeIsPrivate)},
 	},
@@ -94,29 +92,6 @@ func searchEnvironment(ctx context.Context, r *run, w wanted) (string, error) {
 		return "", remedied(err, agentChecks.remedy)
 	}
 	return fmt.Sprintf("the host searched a session's variables for %d secrets", len(w)), w.notIn("the guest's environment", []byte(env))
-}
-
-// searchMemory reads the mappings of QEMU that are large enough to be the guest's.
-func searchMemory(ctx context.Context, r *run, w wanted) (string, error) {
-	qemu := process{pid: r.qemuPID}
-	maps, err := os.ReadFile(qemu.path("maps"))
-	if err != nil {
-		return "", err
-	}
-	memory, err := os.Open(qemu.path("mem"))
-	if err != nil {
-		return "", skip("this host does not let root read QEMU's memory: %v", err)
-	}
-	defer memory.Close()
-	var extents []extent
-	for line := range strings.Lines(string(maps)) {
-		e, mode := extent{place: "the guest's memory", file: memory}, ""
-		if _, err := fmt.Sscanf(line, "%x-%x %s", &e.start, &e.end, &mode); err == nil &&
-			strings.HasPrefix(mode, "rw-") && e.end-e.start >= int64(r.Settings.Memory) {
-			extents = append(extents, e)
-		}
-	}
-	return w.search(ctx, extents)
 }
 
 func searchDisks(ctx context.Context, r *run, w wanted) (string, error) {
