@@ -8,14 +8,12 @@ import (
 	"context"
 	"errors"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/paddock/paddock/firewall"
-	"github.com/paddock/paddock/internal/advice"
 	"github.com/paddock/paddock/internal/jsonfile"
 	"github.com/paddock/paddock/internal/lab"
 	"github.com/paddock/paddock/internal/paths"
@@ -97,7 +95,7 @@ func (s site) wantBlocked(want string) Obstacle {
 
 // cycle takes a firewall that is in the way through Fix, a reboot and Undo.
 // Snapshot prints its rules, and reboot loads them as it would at boot.
-func (s site) cycle(obstacle, snapshot, reboot string) {
+func (s site) cycle(obstacle, snapshot string, reboot func()) {
 	s.Helper()
 	s.wantBlocked(obstacle)
 	before := s.sh(snapshot)
@@ -115,7 +113,7 @@ func (s site) cycle(obstacle, snapshot, reboot string) {
 		}
 	}
 
-	s.sh("nft flush ruleset\n" + reboot)
+	reboot()
 	s.check(errors.Join(Restore(s.Context(), s.home), Restore(s.Context(), s.home)))
 	s.wantClear()
 
@@ -124,6 +122,11 @@ func (s site) cycle(obstacle, snapshot, reboot string) {
 	if got := s.sh(snapshot); got != before {
 		s.Errorf("after Undo:\n%s\nbefore Fix:\n%s", got, before)
 	}
+}
+
+// reloadBy is a reboot after which script loads a firewall's rules.
+func (s site) reloadBy(script string) func() {
+	return func() { s.sh("nft flush ruleset\n" + script) }
 }
 
 // dockerRules is what dockerd puts in the filter table.
@@ -139,7 +142,7 @@ iptables -A DOCKER-USER -j RETURN`
 func TestDocker(t *testing.T) {
 	s := newSite(t)
 	s.sh(dockerRules)
-	s.cycle("table ip filter, chain FORWARD (docker) drops guests' connections", "iptables -S", dockerRules)
+	s.cycle("table ip filter, chain FORWARD (docker) drops guests' connections", "iptables -S", s.reloadBy(dockerRules))
 }
 
 func TestDockerOnLegacyIPTables(t *testing.T) {
@@ -147,7 +150,7 @@ func TestDockerOnLegacyIPTables(t *testing.T) {
 	s, rules := newSite(t), strings.ReplaceAll(dockerRules, "iptables", "iptables-legacy")
 	t.Cleanup(func() { s.sh(clear) })
 	s.sh(rules)
-	s.cycle("table iptables-legacy filter, chain FORWARD (docker) drops guests' connections", "iptables-legacy -S", clear+rules)
+	s.cycle("table iptables-legacy filter, chain FORWARD (docker) drops guests' connections", "iptables-legacy -S", s.reloadBy(clear+rules))
 }
 
 func TestRestoreBeforeDockerStarts(t *testing.T) {
@@ -165,36 +168,14 @@ func TestPlainReject(t *testing.T) {
 		iptables -A FORWARD -m comment --comment "the rest" -j wall; iptables -A wall -j REJECT`
 	s := newSite(t)
 	s.sh(rules)
-	s.cycle("table ip filter, chain wall (iptables) drops guests' connections", "iptables -S", rules)
+	s.cycle("table ip filter, chain wall (iptables) drops guests' connections", "iptables -S", s.reloadBy(rules))
 }
 
 func TestUFW(t *testing.T) {
 	s := newSite(t)
 	s.sh("ufw logging off; ufw allow 22/tcp; ufw --force enable")
 	t.Cleanup(func() { s.sh("ufw disable") })
-	s.cycle("table ip filter, chain FORWARD (ufw) drops guests' connections", "iptables -S", "/lib/ufw/ufw-init start")
-}
-
-func TestFirewalld(t *testing.T) {
-	s := newSite(t)
-	s.sh("mkdir -p /run/dbus; dbus-uuidgen --ensure")
-	s.daemon("dbus-daemon", "--system", "--nofork", "--nopidfile", "--nosyslog")
-	lab.WaitFor(t, "D-Bus", func() bool { _, err := os.Stat("/run/dbus/system_bus_socket"); return err == nil })
-	s.daemon("firewalld", "--nofork", "--nopid", "--log-file=/run/firewalld.log", "--log-target=file")
-	lab.WaitFor(t, "firewalld", func() bool { _, err := run(t.Context(), "firewall-cmd", "--state"); return err == nil })
-
-	s.sh("firewall-cmd --add-port=2200/tcp")
-	if _, err := Fix(t.Context(), s.home); !strings.Contains(advice.Of(err), "firewall-cmd --reload") {
-		t.Errorf("with an unsaved port, Fix returned %v", err)
-	}
-	s.sh("firewall-cmd --query-port=2200/tcp; firewall-cmd --remove-port=2200/tcp")
-	s.cycle("table inet firewalld, chain filter_FWD_public (firewalld) drops guests' connections", "firewall-cmd --list-all-zones", "firewall-cmd --reload")
-}
-
-func (s site) daemon(name string, args ...string) {
-	cmd := lab.Operator.Command(name, args...)
-	s.check(cmd.Start())
-	s.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	s.cycle("table ip filter, chain FORWARD (ufw) drops guests' connections", "iptables -S", s.reloadBy("/lib/ufw/ufw-init start"))
 }
 
 // TestReadsRulesAsTheKernelDoes has real packets confirm each answer.

@@ -71,7 +71,7 @@ func (r *rig) besiege() *siege {
 	ctx, cancel := context.WithCancel(context.Background())
 	var sender sync.WaitGroup
 	sender.Go(func() {
-		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+		for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) { // each is a line in the kernel log
 			for _, c := range append(forbidden, s.internet) {
 				send(r.guest, c.at, "guest")
 			}
@@ -109,7 +109,7 @@ func (s *siege) wantClosed() {
 	s.t.Helper()
 	s.await(1)
 	before := s.internet.count()
-	s.await(4)
+	s.await(3)
 	if n := s.internet.count() - before; n > 0 {
 		s.t.Errorf("%d datagrams reached the Internet", n)
 	}

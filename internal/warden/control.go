@@ -90,6 +90,7 @@ func Stop(ctx context.Context, files paths.Guest) error {
 	if err := end(files, 5*time.Second); err != nil {
 		return fmt.Errorf("stop the warden of %s: %w", files.Name, err)
 	}
+	closeAccounts(files)
 	return removeFiles(files)
 }
 

@@ -122,6 +122,7 @@ func TestNetworkClosesWithoutKernelLogging(t *testing.T) {
 }
 
 func TestDamagedSettingsCloseTheNetwork(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	check(t, os.WriteFile(r.files.Settings(), []byte("{"), 0o644))
 	if err := Ensure(t.Context(), r.files); err == nil || !strings.Contains(err.Error(), "is damaged") {

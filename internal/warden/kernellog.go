@@ -8,13 +8,12 @@ import (
 	"io"
 	"net"
 	"os"
-	"runtime"
 	"time"
 
 	"github.com/vishvananda/netlink"
-	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock/paddock/internal/namespace"
 	"github.com/paddock/paddock/internal/nft"
 )
 
@@ -43,7 +42,7 @@ func (k *kernelLog) verify() error {
 		return nil
 	}
 	if k.probe == nil {
-		if err := inNewNamespace(k.setUp); err != nil {
+		if err := namespace.Scratch(k.setUp); err != nil {
 			return fmt.Errorf("set up a probe of the kernel log: %w", err)
 		}
 	}
@@ -111,25 +110,4 @@ func (k *kernelLog) close() {
 	if k.probe != nil {
 		k.probe.Close()
 	}
-}
-
-// inNewNamespace runs f in a network namespace without a name, which lasts as
-// long as the sockets that f opens.
-func inNewNamespace(f func() error) error {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	home, err := netns.Get()
-	if err != nil {
-		return err
-	}
-	defer home.Close()
-	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
-		return err
-	}
-	defer func() {
-		if err := netns.Set(home); err != nil {
-			panic(err) // going on would take the empty namespace for the host
-		}
-	}()
-	return f()
 }

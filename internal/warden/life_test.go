@@ -71,6 +71,7 @@ func TestStopLeavesNothing(t *testing.T) {
 }
 
 func TestWardenRetires(t *testing.T) {
+	t.Parallel()
 	for name, cause := range map[string]func(*rig) error{
 		"machine off":     func(r *rig) error { return os.WriteFile(r.files.Machine(), []byte("off"), 0o644) },
 		"guest destroyed": func(r *rig) error { return os.Remove(r.files.Settings()) },
@@ -88,6 +89,7 @@ func TestWardenRetires(t *testing.T) {
 }
 
 func TestHungHelpersDoNotCostTheLease(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	before := ReadHealth(r.files)
 	check(t, os.WriteFile(r.files.Machine(), []byte("hung"), 0o644))
@@ -103,6 +105,7 @@ func TestHungHelpersDoNotCostTheLease(t *testing.T) {
 }
 
 func TestKilledGatewayIsReplaced(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	before := ReadHealth(r.files)
 	check(t, syscall.Kill(before.GatewayPID, syscall.SIGKILL))

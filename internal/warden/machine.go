@@ -24,7 +24,7 @@ func (w *warden) lookAfterMachine(ctx context.Context, tend func(context.Context
 		}
 		now := time.Now()
 		clock.observe(ctx, now.Round(0).Sub(start)-now.Sub(start))
-		w.scribe.catchUp()
+		w.scribe.write()
 	}
 }
 

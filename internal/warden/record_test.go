@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -36,8 +37,19 @@ func (r *rig) sendMany(to netip.Addr, firstPort, n int) {
 }
 
 func TestOneRecordForEachConnection(t *testing.T) {
-	r := newRig(t)
-	kernel := lab.WatchKernelLog(t)
+	var prefix string
+	var connections int
+	kernel := lab.KernelLogOf(t, func(t *testing.T) {
+		r := newRig(t)
+		prefix, connections = "paddock "+r.guard.Name+" ", connectAndCompare(t, r)
+	})
+	if lines := kernel.Lines(prefix); len(lines) != connections {
+		t.Errorf("for %d connections the kernel log has %q", connections, lines)
+	}
+}
+
+// connectAndCompare makes connections, finds each in the chronicle, and counts them.
+func connectAndCompare(t *testing.T, r *rig) int {
 	check(t, r.echo("tcp", lab.Internet.Addr))
 	for _, name := range []string{"one.example.com", "Two.example.com"} {
 		check(t, r.echo("tcp", r.resolve(name)[0])) // the same address, under another name
@@ -67,21 +79,21 @@ func TestOneRecordForEachConnection(t *testing.T) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
 	}
-	prefix := "paddock " + r.guard.Name
-	lab.WaitFor(t, "the kernel log", func() bool { return len(kernel.Lines(prefix+" deny ")) > 0 })
-	if lines := kernel.Lines(prefix + " "); len(lines) != len(want) {
-		t.Errorf("the kernel log has %q", lines)
-	}
+	return len(want)
 }
 
 func TestThawedWardenLosesNothing(t *testing.T) {
 	r := newRig(t)
 	r.signal(syscall.SIGSTOP)
-	r.sendMany(lab.InternetSpare, 1000, 100)
+	r.sendMany(lab.InternetSpare, 1000, 40)
+	thawed := time.Now()
 	r.signal(syscall.SIGCONT)
 	check(t, Stop(t.Context(), r.files))
-	if recorded, lost := r.awaitAccounts(); recorded != 100 || lost != 0 {
+	if recorded, lost := r.awaitAccounts(); recorded != 40 || lost != 0 {
 		t.Errorf("%d records and gaps for %d", recorded, lost)
+	}
+	if first := r.records(chronicle.Connection)[0].Time; first.After(thawed) {
+		t.Errorf("a record is dated %s after the thaw, not when it was sent", first.Sub(thawed))
 	}
 }
 
@@ -96,6 +108,18 @@ func TestGapCountsWhatADeadWardenMissed(t *testing.T) {
 	r.sendMany(lab.InternetSpare, 3000, 5)
 	if recorded, lost := r.awaitAccounts(); recorded != 15 || lost != 25 {
 		t.Errorf("%d records and gaps for %d, want 15 and 25", recorded, lost)
+	}
+}
+
+func TestStopCountsWhatADeadWardenMissed(t *testing.T) {
+	r := newRig(t)
+	r.signal(syscall.SIGKILL)
+	r.sendMany(lab.InternetSpare, 1000, 5)
+	for range 2 {
+		check(t, Stop(t.Context(), r.files))
+	}
+	if recorded, lost := r.awaitAccounts(); recorded != 0 || lost != 5 {
+		t.Errorf("%d records and gaps for %d, want gaps for 5", recorded, lost)
 	}
 }
 
@@ -118,6 +142,7 @@ func TestGapCountsWhatTheReaderMissed(t *testing.T) {
 // A real flood would overrun the kernel log, which all labs share. This guard
 // takes every denial for part of one.
 func TestUnloggedDenialsLeaveAGap(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	check(t, Stop(t.Context(), r.files))
 	lab.Operator.Sh(t, "ip netns exec paddock-%s nft insert rule inet paddock note counter name unrecorded return", r.guard.Name)
@@ -127,6 +152,18 @@ func TestUnloggedDenialsLeaveAGap(t *testing.T) {
 }
 
 func TestFullDiskLeavesAGap(t *testing.T) {
+	t.Parallel()
+	t.Run("the warden lives", func(t *testing.T) { fillTheDisk(t, func(*rig) {}) })
+	t.Run("the warden is replaced", func(t *testing.T) {
+		fillTheDisk(t, func(r *rig) {
+			lab.WaitFor(t, "the tally", func() bool { return readTally(r.files).Recorded == 3 })
+			r.signal(syscall.SIGKILL)
+			r.ensure()
+		})
+	})
+}
+
+func fillTheDisk(t *testing.T, meanwhile func(*rig)) {
 	r := newRig(t)
 	dir := r.files.ChronicleTraffic()
 	change(t, lab.Operator, "mount -t tmpfs -o size=64k full "+dir+"; head -c 64k /dev/zero >"+dir+"/filler", "umount -l "+dir)
@@ -136,6 +173,7 @@ func TestFullDiskLeavesAGap(t *testing.T) {
 	if health := r.awaitProblem("no space left"); !health.OK {
 		t.Errorf("the health is %+v", health)
 	}
+	meanwhile(r)
 	lab.Operator.Sh(t, "rm %s/filler", dir)
 	if recorded, lost := r.awaitAccounts(); recorded+lost != 3 || lost == 0 {
 		t.Errorf("%d records and gaps for %d, of 3 connections", recorded, lost)

@@ -11,8 +11,6 @@ import (
 
 	"github.com/paddock/paddock/firewall"
 	"github.com/paddock/paddock/internal/chronicle"
-	"github.com/paddock/paddock/internal/jsonfile"
-	"github.com/paddock/paddock/internal/paths"
 )
 
 // A recorder turns the guard's records into the chronicle's, and holds their
@@ -29,29 +27,12 @@ type recorder struct {
 	tallyFile *os.File
 }
 
-// tally is how much of the guard's count the chronicle accounts for, by records
-// or by gaps. It is kept in a file so that the next warden can go on from it.
-type tally struct {
-	Version    int    `json:"version"`
-	Recorded   uint64 `json:"recorded"`
-	Unrecorded uint64 `json:"unrecorded"`
-}
-
 const (
-	tallyVersion = 1
-	auditDelay   = time.Second
+	auditDelay = time.Second
 	// The kernel holds a batch back for 10 ms, so a log that stays silent this
 	// long, this many times, is empty. One silence could be this process sleeping.
 	silence, silences = 30 * time.Millisecond, 3
 )
-
-// readTally takes a missing or damaged file to account for nothing, which errs
-// on the side of a gap.
-func readTally(files paths.Guest) tally {
-	t, _ := jsonfile.Read[tally](files.WardenTally(), tallyVersion)
-	t.Version = tallyVersion
-	return t
-}
 
 func startRecorder(s *scribe, guard firewall.Guard) (*recorder, error) {
 	r := &recorder{scribe: s, post: postOf(guard), tally: readTally(s.files), done: make(chan struct{})}
@@ -66,16 +47,14 @@ func startRecorder(s *scribe, guard firewall.Guard) (*recorder, error) {
 		r.log.Close()
 		return nil, err
 	}
-	if before.Recorded < r.tally.Recorded || before.Unrecorded < r.tally.Unrecorded {
-		r.tally = tally{Version: tallyVersion} // it was about an earlier guard
-	}
+	r.tally.follow(before)
 	var ctx context.Context
 	ctx, r.cancel = context.WithCancel(context.Background())
 	go func() {
 		defer close(r.done)
 		defer r.tallyFile.Close()
 		defer r.log.Close()
-		r.settle(&r.tally.Recorded, before.Recorded, "no warden was running; the kernel log has these connections")
+		r.settle(&r.tally.Recorded, before.Recorded, whyNoWarden)
 		if err := r.run(ctx); err != nil {
 			log.Printf("read the guard's records: %v", err) // the next round starts another
 		}
@@ -131,7 +110,7 @@ func (r *recorder) copyBatch() error {
 	records := make([]chronicle.Record, len(batch))
 	for i, c := range batch {
 		records[i] = chronicle.Record{
-			Kind: chronicle.Connection, Verdict: chronicle.Deny, Proto: c.Proto, Dst: c.Dst, Port: c.Port,
+			Time: c.Time, Kind: chronicle.Connection, Verdict: chronicle.Deny, Proto: c.Proto, Dst: c.Dst, Port: c.Port,
 			Rule: string(c.Rule), Host: r.scribe.hostnames.at(c.Dst, c.Time),
 		}
 		if c.Allowed {
@@ -148,13 +127,14 @@ func (r *recorder) copyBatch() error {
 }
 
 // audit writes a gap for whatever the guard has counted and the log has not
-// delivered. It reports whether the two now agree.
+// delivered. It reports whether the chronicle now accounts for everything.
 func (r *recorder) audit() bool {
 	counters, err := r.post.guard.Counters()
 	if err != nil || !r.post.is(r.post.guard) {
 		return false
 	}
-	r.settle(&r.tally.Unrecorded, counters.Unrecorded, "denials came too fast to be logged one by one")
+	r.scribe.write() // any gap that is owed
+	r.settle(&r.tally.Unrecorded, counters.Unrecorded, whyFlood)
 	for silent := 0; r.tally.Recorded < counters.Recorded && silent < silences; silent++ {
 		r.log.SetDeadline(time.Now().Add(silence))
 		if r.copyBatch() == nil {
@@ -164,8 +144,8 @@ func (r *recorder) audit() bool {
 			silent = -1
 		}
 	}
-	r.settle(&r.tally.Recorded, counters.Recorded, "the warden fell behind; the kernel log has these connections")
-	return true
+	r.settle(&r.tally.Recorded, counters.Recorded, whyBehind)
+	return r.scribe.owed() == 0
 }
 
 // settle brings one side of the tally to the guard's count. A count that has
@@ -181,6 +161,8 @@ func (r *recorder) settle(accounted *uint64, counted uint64, why string) {
 // saveTally is on the path of every batch, so it overwrites the file in place,
 // in one write of a fixed length. If that fails, a later gap is too large.
 func (r *recorder) saveTally() {
-	object, _ := json.Marshal(r.tally)
-	r.tallyFile.WriteAt(fmt.Appendf(nil, "%-99s\n", object), 0)
+	saved := r.tally
+	saved.Unwritten = r.scribe.owed()
+	object, _ := json.Marshal(saved)
+	r.tallyFile.WriteAt(fmt.Appendf(nil, "%-127s\n", object), 0)
 }

@@ -10,6 +10,7 @@ package warden
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"net"
 	"net/netip"
@@ -17,6 +18,7 @@ import (
 	"os/signal"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -33,6 +35,7 @@ import (
 
 func TestMain(m *testing.M) {
 	if len(os.Args) != 3 || strings.HasPrefix(os.Args[1], "-") {
+		flag.Set("test.parallel", "4") // the parallel tests wait on timers, not processors
 		lab.Main(m)
 		return
 	}
@@ -75,11 +78,13 @@ type rig struct {
 	guest    *lab.Host
 }
 
+var slots atomic.Int32
+
 func newRig(t testing.TB) *rig {
 	t.Helper()
 	lab.MustBeInside()
 	r := &rig{t: t, files: lab.Home().Guest(names.Guest(lab.UniqueName("w")))}
-	r.settings = settings.Settings{Name: r.files.Name, Slot: must(firewall.FreeSlot(nil)), Owner: must(operator.Lookup(lab.Alice.Name))}
+	r.settings = settings.Settings{Name: r.files.Name, Slot: firewall.Slot(slots.Add(1)), Owner: must(operator.Lookup(lab.Alice.Name))}
 	r.guard = r.settings.Guard()
 	check(t, r.settings.Save(r.files))
 	check(t, chronicle.Prepare(r.files, r.settings.Owner))

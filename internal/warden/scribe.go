@@ -20,11 +20,12 @@ type scribe struct {
 	unwritten uint64
 }
 
+// write adds any gap that is owed, and then the records.
 func (s *scribe) write(records ...chronicle.Record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.unwritten > 0 {
-		records = append([]chronicle.Record{gap(s.unwritten, "the chronicle could not be written")}, records...)
+		records = append([]chronicle.Record{gap(s.unwritten, whyUnwritten)}, records...)
 	}
 	if len(records) == 0 {
 		return
@@ -41,11 +42,11 @@ func (s *scribe) write(records ...chronicle.Record) {
 	}
 }
 
-// catchUp writes the gap that is owed, if there is one.
-func (s *scribe) catchUp() {
-	if s.failure.Load() != nil {
-		s.write()
-	}
+// owed is how many records neither were written nor have a gap yet.
+func (s *scribe) owed() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.unwritten
 }
 
 func (s *scribe) problems() []string {
@@ -53,8 +54,4 @@ func (s *scribe) problems() []string {
 		return []string{"records are being lost: " + *failure}
 	}
 	return nil
-}
-
-func gap(lost uint64, why string) chronicle.Record {
-	return chronicle.Record{Kind: chronicle.Gap, Lost: lost, Detail: why}
 }

@@ -76,7 +76,7 @@ func Run(ctx context.Context, files paths.Guest, tend func(context.Context, path
 	if err != nil {
 		return err
 	}
-	w := &warden{files: files, retire: retire, scribe: &scribe{files: files}}
+	w := &warden{files: files, retire: retire, scribe: &scribe{files: files, unwritten: readTally(files).Unwritten}}
 	w.settings.Store(&s)
 	w.guard = &guardKeeper{warden: w, duty: newDuty()}
 	w.gateway = &gatewayKeeper{warden: w, duty: newDuty(), hints: make(chan struct{}, 1)}
