@@ -56,6 +56,7 @@ func newMachine(seed guestssh.Seed) (*machine, error) {
 // of which the host hears of.
 func (m *machine) resume() {
 	m.thaw()
+	carryOn("grow the root filesystem", m.root.grow())
 	if !m.work.mounted() {
 		carryOn("seal the bare "+workDir, sealMountPoint(workDir))
 	}

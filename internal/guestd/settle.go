@@ -13,9 +13,6 @@ import (
 // settle does before the memory is saved whatever would otherwise be done after
 // every restore.
 func (m *machine) settle(ctx context.Context) error {
-	if err := m.root.grow(); err != nil {
-		return fmt.Errorf("grow the root filesystem: %w", err)
-	}
 	// The status is not zero when a unit has failed, but the boot is over.
 	output, err := exec.CommandContext(ctx, "/bin/systemctl", "is-system-running", "--wait").Output()
 	if state := strings.TrimSpace(string(output)); state != "running" && state != "degraded" {
