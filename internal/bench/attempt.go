@@ -42,7 +42,7 @@ type attempt struct {
 
 func (p *Project) attempt(run *evidence.Run, trial *evidence.Trial, env []string, o Options) *attempt {
 	project := sha256.Sum256([]byte(p.Evidence))
-	job := harness.Job{Project: fmt.Sprintf("%x", project[:6]), Spec: run.Spec, Seeds: run.Seeds, Env: env, Runner: p.runner(run.Profile, env, o)}
+	job := harness.Job{Project: fmt.Sprintf("%x", project[:6]), Spec: run.Spec, Seeds: run.Seeds, Env: env, Runner: p.runner(run, o)}
 	return &attempt{run: run, trial: trial, job: job, redact: evidence.NewRedactor(env), progress: p.progress}
 }
 
@@ -90,13 +90,14 @@ func (a *attempt) open(ctx context.Context, id string) (err error) {
 
 // prepare gets everything ready to start, and refuses another machine than the baseline's.
 func (a *attempt) prepare(ctx context.Context, stage string) error {
-	if err := a.job.Vacant(ctx); err != nil {
-		return err
+	err := a.job.Vacant(ctx)
+	// A machine that the last candidate wrecked cannot answer, and needs the reset most.
+	if r, ok := a.job.Runner.(resetter); ok && a.run.Profile.Revert && !errors.Is(err, runner.ErrBusy) && ctx.Err() == nil {
+		a.progress.Step("Reverting")
+		a.job.Machine, err = r.Reset(ctx)
 	}
-	if r, ok := a.job.Runner.(resetter); ok {
-		if err := r.Reset(ctx); err != nil {
-			return err
-		}
+	if err != nil {
+		return err
 	}
 	a.trial.Caveats = a.job.Machine.Caveats
 	a.trial.Pending = &evidence.Pending{Job: a.job.ID, Machine: a.job.Machine.ID}
@@ -133,17 +134,18 @@ func (a *attempt) follow(ctx context.Context) error {
 	deadline := time.Now().Add(a.job.Limit())
 	for wait := time.Second / 2; time.Now().Before(deadline); wait = min(2*wait, maxWait) {
 		report, err := a.job.Report(ctx, wait)
-		if errors.Is(err, runner.ErrLost) && lostSince.IsZero() {
-			lostSince = time.Now()
-			a.progress.Step("Reconnecting")
-		}
-		if errors.Is(err, runner.ErrLost) && time.Since(lostSince) < patience {
+		// A machine on its way down fails in all sorts of ways, so any failure is tried again.
+		if err != nil && ctx.Err() == nil && (lostSince.IsZero() || time.Since(lostSince) < patience) {
+			if lostSince.IsZero() {
+				lostSince = time.Now()
+				a.progress.Step("Reconnecting")
+			}
 			time.Sleep(time.Second)
 			continue
 		} else if err != nil {
 			return err
 		}
-		if report.Log != last.Log {
+		if report.Log != last.Log && report.Log != "" {
 			if err := a.trial.KeepLog(a.redact.Excerpt(report.Log)); err != nil {
 				return err
 			}

@@ -38,10 +38,10 @@ func (s *standIn) wantAllKilled(t *testing.T) {
 
 func runSDK(t *testing.T) *standIn {
 	s := newStandIn(t)
-	node := exec.CommandContext(t.Context(), "node", "testdata/sdk.mjs", sdkDir)
+	node := exec.CommandContext(t.Context(), "node", "testdata/sdk/drive.mjs", sdkDir)
 	node.Env = append(s.env, "PATH="+os.Getenv("PATH"), "E2B_API_KEY="+e2bKey, "NODE_EXTRA_CA_CERTS="+lab.CAFile)
 	if out, err := node.CombinedOutput(); err != nil || !strings.Contains(string(out), "the SDK is content") {
-		t.Fatalf("%s: %v\n%s", sdk, err, out)
+		t.Fatalf("E2B's SDK: %v\n%s", err, out)
 	}
 	s.wantAllKilled(t)
 	return s
@@ -77,7 +77,7 @@ func TestE2BRunnerConforms(t *testing.T) {
 
 func TestE2BRefusals(t *testing.T) {
 	s := newStandIn(t)
-	p := simple(t, s.project(t), once, reports("1"))
+	p := s.project(t).Simple(t, benchtest.Once, benchtest.Reports("1"))
 	baseline := func(key string) benchtest.Outcome {
 		p.Env = append(p.Env, "MY_KEY="+key)
 		return p.Bench(t, "baseline", "r", "--profile", "it")
@@ -97,7 +97,7 @@ func TestE2BRefusals(t *testing.T) {
 
 func TestE2BKillsASandboxMadeDuringCtrlC(t *testing.T) {
 	s := newStandIn(t)
-	p := simple(t, s.project(t), once, reports("1"))
+	p := s.project(t).Simple(t, benchtest.Once, benchtest.Reports("1"))
 	started := make(chan *benchtest.Process, 1)
 	s.setIntercept(func(_ http.ResponseWriter, r *http.Request) bool {
 		if r.URL.Path == "/v2/sandboxes" {
@@ -114,7 +114,7 @@ func TestE2BKillsASandboxMadeDuringCtrlC(t *testing.T) {
 func TestE2BSandboxVanishes(t *testing.T) {
 	t.Parallel()
 	s := newStandIn(t)
-	p := simple(t, s.project(t), once, "echo started; sleep 600")
+	p := s.project(t).Simple(t, benchtest.Once, "echo started; sleep 600")
 	baseline := p.Start(t, "baseline", "r", "--profile", "it")
 	p.AwaitLog(t, "r", "started")
 	s.killAll()
@@ -124,7 +124,7 @@ func TestE2BSandboxVanishes(t *testing.T) {
 
 func TestE2BSandboxExpiresWhilePaddockIsDead(t *testing.T) {
 	s := newStandIn(t)
-	p := simple(t, s.project(t), once, "echo started; sleep 600")
+	p := s.project(t).Simple(t, benchtest.Once, "echo started; sleep 600")
 	baseline := p.Start(t, "baseline", "r", "--profile", "it")
 	p.AwaitLog(t, "r", "started")
 	baseline.Signal(syscall.SIGKILL)

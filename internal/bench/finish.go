@@ -29,7 +29,7 @@ func (a *attempt) finish(ctx context.Context, cause error) error {
 		}
 	}
 	if w, ok := a.job.Runner.(witness); ok && a.sent {
-		a.trial.Network = w.Network(a.trial.Started)
+		a.trial.Network = w.Network(ctx, a.trial.Started)
 	}
 	if settled {
 		a.trial.Pending = nil

@@ -12,8 +12,6 @@ import (
 	"github.com/paddock/paddock/internal/lab"
 )
 
-const once = "repetitions = 1\n"
-
 func TestLocalRunnerConforms(t *testing.T) {
 	t.Parallel()
 	p := benchtest.NewProject(t)
@@ -25,7 +23,7 @@ func TestLocalRunnerConforms(t *testing.T) {
 }
 
 func TestBaselineFreezesProfileSpecAndInputs(t *testing.T) {
-	p := simple(t, benchtest.NewProject(t), once+"inputs = ['data']", reports("$(cat data)"))
+	p := benchtest.NewProject(t).Simple(t, benchtest.Once+"inputs = ['data']", benchtest.Reports("$(cat data)"))
 	p.Sh(t, "echo data >.git/info/exclude; echo 7 >data")
 	p.Bench(t, "profile", "set", "here", "--runner", "local").Want(t, 0)
 	p.Bench(t, "baseline", "old", "--profile", "here").Want(t, 0)
@@ -45,7 +43,7 @@ func TestBaselineFreezesProfileSpecAndInputs(t *testing.T) {
 }
 
 func TestWorktreesShareTheMainCheckoutsEvidence(t *testing.T) {
-	p := simple(t, benchtest.NewProject(t), once+"frozen = ['run.sh', 'cases/']\ninputs = ['data']", reports("1"))
+	p := benchtest.NewProject(t).Simple(t, benchtest.Once+"frozen = ['run.sh', 'cases/']\ninputs = ['data']", benchtest.Reports("1"))
 	p.Sh(t, "echo data >.git/info/exclude; echo 7 >data; git worktree add -q ../agent")
 	agent := *p
 	agent.Dir = filepath.Join(p.Home, "agent")
@@ -60,20 +58,20 @@ func TestWorktreesShareTheMainCheckoutsEvidence(t *testing.T) {
 }
 
 func TestTrialsWithoutAResult(t *testing.T) {
-	p := simple(t, benchtest.NewProject(t), "repetitions = 2\n[metrics.m]\nbetter = 'higher'", `echo '{"metrics": {"n": 1}}' >"$PADDOCK_RESULT"`)
+	p := benchtest.NewProject(t).Simple(t, "repetitions = 2\n[metrics.m]\nbetter = 'higher'", `echo '{"metrics": {"n": 1}}' >"$PADDOCK_RESULT"`)
 	p.WantNoResult(t, p.Bench(t, "baseline", "r", "--profile", "local"), "r", evidence.Failed, `none matches the spec's [metrics."m"]`)
 	p.Bench(t, "try", "r", ".").Want(t, 1, "no finished baseline")
-	p.Write(t, "run.sh", reports("1"))
+	p.Write(t, "run.sh", benchtest.Reports("1"))
 	p.Bench(t, "baseline", "r", "--profile", "local", "--ref", ".").Want(t, 0)
 
 	for script, cause := range map[string]string{
 		"true": "repetition 1 of 2 `sh run.sh` wrote no result",
-		"test -e once && exit; touch once; " + reports("1"): "repetition 2 of 2 `sh run.sh` wrote no result",
-		`mkfifo "$PADDOCK_RESULT"`:                          "wrote no result",
-		`echo '{"metrics": {"n": 1}}' >"$PADDOCK_RESULT"`:   `metric "m" is missing`,
-		`truncate -s 100G "$PADDOCK_RESULT"`:                "larger than 8 MiB",
-		reports("1") + "; exit 75":                          "failed with exit status 75",
-		reports("1") + "; kill -9 0":                        "failed with exit status 137",
+		"test -e once && exit; touch once; " + benchtest.Reports("1"): "repetition 2 of 2 `sh run.sh` wrote no result",
+		`mkfifo "$PADDOCK_RESULT"`:                                    "wrote no result",
+		`echo '{"metrics": {"n": 1}}' >"$PADDOCK_RESULT"`:             `metric "m" is missing`,
+		`truncate -s 100G "$PADDOCK_RESULT"`:                          "larger than 8 MiB",
+		benchtest.Reports("1") + "; exit 75":                          "failed with exit status 75",
+		benchtest.Reports("1") + "; kill -9 0":                        "failed with exit status 137",
 	} {
 		p.Write(t, "run.sh", script)
 		p.WantNoResult(t, p.Bench(t, "try", "r", "."), "r", evidence.Failed, cause)
@@ -95,14 +93,14 @@ func TestMistakesBeforeATrial(t *testing.T) {
 	p.Sh(t, "test ! -e .paddock")
 	p.Bench(t, "baseline", "r", "--profile", "local").Want(t, 1, "exit status 127", "./bench.sh: not found")
 
-	simple(t, p, "env = ['UNSET']", reports("1"))
+	p.Simple(t, "env = ['UNSET']", benchtest.Reports("1"))
 	p.Bench(t, "baseline", "r", "--profile", "local").Want(t, 1, "UNSET, which is not set")
-	simple(t, p, "probes = [['sh', '-c', 'echo no compiler; exit 4']]", reports("1"))
+	p.Simple(t, "probes = [['sh', '-c', 'echo no compiler; exit 4']]", benchtest.Reports("1"))
 	p.Bench(t, "baseline", "r", "--profile", "local").Want(t, 1, "probe", "exit status 4", "no compiler")
 }
 
 func TestInputsListsWhatWouldLeave(t *testing.T) {
-	p := simple(t, benchtest.NewProject(t), "inputs = ['data/*.bin']\nenv = ['TOKEN']", "touch ran")
+	p := benchtest.NewProject(t).Simple(t, "inputs = ['data/*.bin']\nenv = ['TOKEN']", "touch ran")
 	p.Sh(t, "echo data >.git/info/exclude; mkdir data; touch data/a.bin data/other untracked")
 	now, committed := p.Bench(t, "inputs").Want(t, 0, "untracked", "data/a.bin  (declared", "TOKEN"), p.Bench(t, "inputs", "main").Want(t, 0, "data/a.bin")
 	if strings.Contains(now, "data/other") || strings.Contains(committed, "untracked") {
@@ -112,8 +110,8 @@ func TestInputsListsWhatWouldLeave(t *testing.T) {
 }
 
 func TestArtifactsAreCapped(t *testing.T) {
-	p := simple(t, benchtest.NewProject(t), once+"artifacts = ['big', 'out', 'out/1', 'absent/*']",
-		reports("1")+"; truncate -s 65M big; mkdir -p out/deep; touch out/1 out/deep/2")
+	p := benchtest.NewProject(t).Simple(t, benchtest.Once+"artifacts = ['big', 'out', 'out/1', 'absent/*']",
+		benchtest.Reports("1")+"; truncate -s 65M big; mkdir -p out/deep; touch out/1 out/deep/2")
 	p.Bench(t, "baseline", "r", "--profile", "local").Want(t, 0)
 	trial, log := p.Last(t, "r")
 	benchtest.WantText(t, log, "left out, over the limit: big")
@@ -124,7 +122,7 @@ func TestArtifactsAreCapped(t *testing.T) {
 
 // The stand-in answers one query, in the form that `nvidia-smi --help-query-gpu` documents.
 func TestGPUJoinsTheFingerprint(t *testing.T) {
-	p := simple(t, benchtest.NewProject(t), once, reports("1"))
+	p := benchtest.NewProject(t).Simple(t, benchtest.Once, benchtest.Reports("1"))
 	p.Env = append(p.Env, "PATH="+p.Home+"/bin:"+os.Getenv("PATH"))
 	p.Write(t, "../bin/nvidia-smi", "#!/bin/sh\n"+`[ "$*" = "--query-gpu=name,driver_version,power.limit --format=csv,noheader" ] && cat ~/gpus`)
 	p.Sh(t, "chmod +x ~/bin/nvidia-smi; echo 'NVIDIA L40S, 570.124.06, 325.00 W' >~/gpus")

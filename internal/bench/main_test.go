@@ -1,6 +1,8 @@
 package bench_test
 
 import (
+	"crypto/sha256"
+	_ "embed"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,16 +13,17 @@ import (
 	"github.com/paddock/paddock/internal/lab"
 )
 
-const (
-	sdk    = "e2b@2.51.0"
-	sdkDir = string(lab.Cache) + "/" + sdk
-)
+//go:embed testdata/sdk/package-lock.json
+var sdkLock []byte
+
+// sdkDir holds E2B's official SDK, as the lock file pins it.
+var sdkDir = fmt.Sprintf("%s/e2b-sdk-%.6x", lab.Cache, sha256.Sum256(sdkLock))
 
 func TestMain(m *testing.M) {
 	// The lab has no network. A failure here fails only the test that needs the SDK.
 	if _, err := os.Stat(sdkDir); err != nil && !lab.Inside() && os.Getpid() != 1 {
 		if err := installSDK(); err != nil {
-			fmt.Fprintln(os.Stderr, "install", sdk+":", err)
+			fmt.Fprintln(os.Stderr, "install E2B's SDK:", err)
 		}
 	}
 	lab.Main(m, lab.WithPaddock)
@@ -35,7 +38,10 @@ func installSDK() error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	npm := exec.Command("npm", "install", "--prefix", dir, "--no-package-lock", "--ignore-scripts", "--no-audit", "--no-fund", sdk)
+	if err := os.CopyFS(dir, os.DirFS("testdata/sdk")); err != nil {
+		return err
+	}
+	npm := exec.Command("npm", "ci", "--prefix", dir, "--ignore-scripts", "--no-audit", "--no-fund")
 	if out, err := npm.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, out)
 	}
@@ -48,17 +54,4 @@ func sharedTarget(t *testing.T, flags ...string) benchtest.Target {
 	shell := func(t *testing.T, script string) string { return lab.Operator.Sh(t, "%s", script) }
 	shell(t, "mkdir -m 777 "+scratch)
 	return benchtest.Target{Flags: flags, Scratch: scratch, Shell: shell}
-}
-
-// simple commits a spec whose benchmark is the script run.sh.
-func simple(t testing.TB, p *benchtest.Project, spec, script string) *benchtest.Project {
-	p.Write(t, "paddock-bench.toml", "run = ['sh', 'run.sh']\n"+spec)
-	p.Write(t, "run.sh", script)
-	p.Commit(t)
-	return p
-}
-
-// reports is a benchmark whose one metric is the value of a shell expression.
-func reports(value string) string {
-	return `echo "{\"metrics\": {\"m\": ` + value + `}}" >"$PADDOCK_RESULT"`
 }

@@ -89,7 +89,7 @@ func TestSSHRunnerConforms(t *testing.T) {
 
 func TestSSHEnforcesKnownHostsOnEveryHop(t *testing.T) {
 	s := newSSHSite(t)
-	simple(t, s.Project, once, reports("1"))
+	s.Simple(t, benchtest.Once, benchtest.Reports("1"))
 	s.setProfile(t)
 	s.Sh(t, "cp ~/.ssh/known_hosts ~/both")
 	for _, edit := range []string{"1d", "2d", `2s|ssh-ed25519 .*|'"$(cat ~/.ssh/key.pub)"'|`} {
@@ -102,7 +102,7 @@ func TestSSHEnforcesKnownHostsOnEveryHop(t *testing.T) {
 
 func TestSSHForwardsNoAgent(t *testing.T) {
 	s := newSSHSite(t)
-	simple(t, s.Project, once, `echo "agent: ${SSH_AUTH_SOCK:-none} in $PWD"; `+reports("1"))
+	s.Simple(t, benchtest.Once, `echo "agent: ${SSH_AUTH_SOCK:-none} in $PWD"; `+benchtest.Reports("1"))
 	s.Bench(t, "profile", "set", "it", "--runner", "ssh", "--host", "jump", "--root", "~/runs").Want(t, 0)
 	control := s.Sh(t, `ssh-agent sh -ec 'ssh -F ~/.ssh/config jump "echo \$SSH_AUTH_SOCK"; paddock bench baseline r --profile it'`)
 	benchtest.WantText(t, control, "agent.")
@@ -112,7 +112,7 @@ func TestSSHForwardsNoAgent(t *testing.T) {
 
 func TestSSHUnprivileged(t *testing.T) {
 	s := newSSHSite(t)
-	simple(t, s.Project, once, reports("1"))
+	s.Simple(t, benchtest.Once, benchtest.Reports("1"))
 	s.setProfile(t, "--unprivileged")
 	s.Bench(t, "baseline", "r", "--profile", "it").Want(t, 0)
 
@@ -130,7 +130,7 @@ func TestSSHUnprivileged(t *testing.T) {
 func TestSSHResumesAfterALostConnection(t *testing.T) {
 	t.Parallel()
 	s := newSSHSite(t)
-	simple(t, s.Project, once, fmt.Sprintf("cd %s; echo >>ran; echo started; until [ -e go ]; do sleep 0.2; done; ", s.dir)+reports("$(wc -l <ran)"))
+	s.Simple(t, benchtest.Once, fmt.Sprintf("cd %s; echo >>ran; echo started; until [ -e go ]; do sleep 0.2; done; ", s.dir)+benchtest.Reports("$(wc -l <ran)"))
 	s.setProfile(t)
 	baseline := s.Start(t, "baseline", "r", "--profile", "it")
 	s.AwaitLog(t, "r", "started")

@@ -75,3 +75,18 @@ func ScanEnv(env []string) []Finding {
 	}
 	return found
 }
+
+// Declared is ScanEnv for variables that the user has named as private. One
+// that does not look like a credential is reported all the same.
+func Declared(env []string) []Finding {
+	var found []Finding
+	for _, pair := range env {
+		name, value, _ := strings.Cut(pair, "=")
+		if known := ScanEnv([]string{pair}); known != nil {
+			found = append(found, known...)
+		} else if value != "" {
+			found = append(found, Finding{Path: "$" + name, Kind: "declared variable", Fingerprint: fingerprint([]byte(value))})
+		}
+	}
+	return found
+}

@@ -23,14 +23,13 @@ type Target struct {
 // Secret is the value of the variable that the conformance test declares.
 const Secret = "hunter2 'quoted' $HOME\nsecond line"
 
-// The spec hands every decision to scripts in the source, so that each case is
-// a candidate of one run.
+// The spec hands every decision to scripts in the source, so that a case can be
+// a candidate of the run that the first one starts.
 const conformSpec = `
 setup = [["sh", "-c", "printf '<%s>' \"$@\" >built", "sh", "two words", "it's", "$HOME", "a\nb", ""]]
 checks = [["sh", "check.sh"]]
 run = ["./bin/run"]
 repetitions = 5
-max_output = "256K"
 frozen = ["check.sh"]
 inputs = ["private/data"]
 env = ["TOKEN"]
@@ -63,7 +62,7 @@ type conformance struct {
 	Target
 }
 
-// Conform runs the cases that every runner must pass. They share one run.
+// Conform runs the cases that every runner must pass.
 func Conform(t *testing.T, p *Project, target Target) {
 	c := conformance{p, target}
 	p.Env = append(p.Env, "TOKEN="+Secret, "UNDECLARED=leak")
@@ -73,11 +72,11 @@ func Conform(t *testing.T, p *Project, target Target) {
 	}
 	t.Run("another fingerprint", c.fingerprint)
 	t.Run("failed check", c.failedCheck)
+	t.Run("two at once, then killed and resumed", c.resume)
 	t.Run("non-finite metric", c.nonFinite)
 	t.Run("endless output", c.endlessOutput)
 	t.Run("Ctrl-C", c.interrupt)
 	t.Run("processes vanish", c.vanish)
-	t.Run("two at once, then killed and resumed", c.resume)
 	t.Run("timeout", c.timeout)
 }
 
@@ -88,6 +87,14 @@ func (c conformance) script(t *testing.T, body string) {
 func (c conformance) try(t *testing.T, body string) Outcome {
 	c.script(t, body)
 	return c.Bench(t, "try", "run", ".")
+}
+
+// alone starts a baseline with nothing but one repetition, which spares an
+// emulated guest most of the work. A run can be started again until it has a result.
+func (c conformance) alone(t *testing.T, run, spec, body string) *Process {
+	c.Write(t, "paddock-bench.toml", "run = ['./bin/run']\n"+Once+spec)
+	c.script(t, body)
+	return c.Start(t, "baseline", run, "--profile", "it", "--ref", ".")
 }
 
 func (c conformance) wantTreeGone(t *testing.T) {
@@ -145,35 +152,33 @@ func (c conformance) failedCheck(t *testing.T) {
 }
 
 func (c conformance) nonFinite(t *testing.T) {
-	o := c.try(t, "if [ $n = 3 ]; then result NaN; else result 1; fi")
-	c.WantNoResult(t, o, "run", evidence.Failed, `repetition 3: metric "time" is not a finite number`)
+	c.WantNoResult(t, c.alone(t, "nan", "", "result NaN").Wait(), "nan", evidence.Failed, `repetition 1: metric "time" is not a finite number`)
 }
 
 func (c conformance) endlessOutput(t *testing.T) {
-	log := c.WantNoResult(t, c.try(t, "result 1; trap '' PIPE; while :; do yes; done"), "run", evidence.Failed, "past max_output, 256 KiB")
-	if len(log) != 256<<10 {
+	o := c.alone(t, "flood", "max_output = '256K'", "result 1; trap '' PIPE; while :; do yes; done").Wait()
+	if log := c.WantNoResult(t, o, "flood", evidence.Failed, "past max_output, 256 KiB"); len(log) != 256<<10 {
 		t.Errorf("the log has %d bytes, want the limit", len(log))
 	}
 }
 
 func (c conformance) interrupt(t *testing.T) {
-	c.script(t, "result 1; mkdir out; echo so far >out/partial.txt"+spawn)
-	try := c.Start(t, "try", "run", ".")
-	c.AwaitLog(t, "run", "spawned")
+	try := c.alone(t, "stopped", "artifacts = ['partial']", "result 1; echo so far >partial"+spawn)
+	c.AwaitLog(t, "stopped", "spawned")
 	if got := c.Shell(t, fmt.Sprintf("flock -n %s/held echo gone || echo alive", c.Scratch)); strings.TrimSpace(got) != "alive" {
 		t.Error("the lock does not show that the trial's processes are alive")
 	}
 	try.Signal(syscall.SIGINT)
-	c.WantNoResult(t, try.Wait(), "run", evidence.Failed, "interrupted")
+	c.WantNoResult(t, try.Wait(), "stopped", evidence.Failed, "interrupted")
 	c.wantTreeGone(t)
-	if trial, _ := c.Last(t, "run"); len(trial.Artifacts) != 1 || trial.Pending != nil {
+	if trial, _ := c.Last(t, "stopped"); len(trial.Artifacts) != 1 || trial.Pending != nil {
 		t.Errorf("the trial has artifacts %v and is pending at %v", trial.Artifacts, trial.Pending)
 	}
 }
 
 func (c conformance) vanish(t *testing.T) {
-	o := c.try(t, "result 1; echo last words; sleep 1; kill -9 -$PPID $$")
-	WantText(t, c.WantNoResult(t, o, "run", evidence.Failed, "vanished in repetition 1"), "last words")
+	o := c.alone(t, "gone", "", "result 1; echo last words; sleep 1; kill -9 -$PPID $$").Wait()
+	WantText(t, c.WantNoResult(t, o, "gone", evidence.Failed, "vanished in repetition 1"), "last words")
 }
 
 func (c conformance) resume(t *testing.T) {
@@ -204,9 +209,13 @@ func (c conformance) resume(t *testing.T) {
 }
 
 func (c conformance) timeout(t *testing.T) {
-	c.Write(t, "paddock-bench.toml", "run = ['./bin/run']\ntimeout = '4s'")
-	c.script(t, "result 1"+spawn)
-	o := c.Bench(t, "baseline", "short", "--profile", "it", "--ref", ".")
-	WantText(t, c.WantNoResult(t, o, "short", evidence.Failed, "timeout of 4s"), "spawned")
-	c.wantTreeGone(t)
+	// On a busy machine the time may run out before there is a tree to end.
+	for seconds := 1; seconds < 60; seconds *= 2 {
+		o := c.alone(t, "short", fmt.Sprintf("timeout = '%ds'", seconds), "result 1"+spawn).Wait()
+		if log := c.WantNoResult(t, o, "short", evidence.Failed, fmt.Sprintf("timeout of %ds", seconds)); strings.Contains(log, "spawned") {
+			c.wantTreeGone(t)
+			return
+		}
+	}
+	t.Error("the benchmark never got as far as its children")
 }

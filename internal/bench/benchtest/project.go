@@ -115,6 +115,23 @@ func (p *Project) Write(t testing.TB, name, contents string) {
 // Commit commits everything.
 func (p *Project) Commit(t testing.TB) { t.Helper(); p.Sh(t, "git add -A; git commit -qm change") }
 
+// Simple commits a spec whose benchmark is the script run.sh.
+func (p *Project) Simple(t testing.TB, spec, script string) *Project {
+	t.Helper()
+	p.Write(t, "paddock-bench.toml", "run = ['sh', 'run.sh']\n"+spec)
+	p.Write(t, "run.sh", script)
+	p.Commit(t)
+	return p
+}
+
+// Once is the line of a spec that asks for one repetition.
+const Once = "repetitions = 1\n"
+
+// Reports is a benchmark whose one metric is the value of a shell expression.
+func Reports(value string) string {
+	return `echo "{\"metrics\": {\"m\": ` + value + `}}" >"$PADDOCK_RESULT"`
+}
+
 // Start starts `paddock bench` with the arguments.
 func (p *Project) Start(t testing.TB, args ...string) *Process {
 	t.Helper()

@@ -102,9 +102,9 @@ func (e *Entry) test(base []Row) {
 		floor = max(floor, min(1, j.P*float64(len(family)-rank)))
 		j.P = floor
 	}
-	if len(family) > 0 && base[0].N < repetitionsFor(len(family)) {
+	if tested := max(1, len(family)); len(e.Metrics) > 0 && base[0].N < repetitionsFor(tested) {
 		e.Warnings = append(e.Warnings, fmt.Sprintf("no difference can show with n=%d: comparing %s needs repetitions = %d or more",
-			base[0].N, count(len(family), "metric"), repetitionsFor(len(family))))
+			base[0].N, count(tested, "metric"), repetitionsFor(tested)))
 	}
 }
 

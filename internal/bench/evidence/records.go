@@ -5,6 +5,7 @@ package evidence
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/paddock/paddock/internal/advice"
@@ -121,12 +122,12 @@ type Network struct {
 
 // Connections counts those to one destination.
 type Connections struct {
-	Verdict string `json:"verdict"`
-	Proto   string `json:"proto"`
-	Dst     string `json:"dst"`
-	Port    uint16 `json:"port"`
-	Host    string `json:"host,omitempty"`
-	Count   int    `json:"count"`
+	Verdict string     `json:"verdict"`
+	Proto   string     `json:"proto"`
+	Dst     netip.Addr `json:"dst"`
+	Port    uint16     `json:"port"`
+	Host    string     `json:"host,omitempty"`
+	Count   int        `json:"count"`
 }
 
 // Pending finds a trial that may still be on its runner. It holds no secret.

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/paddock/paddock/internal/advice"
 	"github.com/paddock/paddock/internal/bench/evidence"
 	"github.com/paddock/paddock/internal/bench/runner"
 	"github.com/paddock/paddock/internal/bench/spec"
@@ -124,7 +123,7 @@ func (j Job) call(ctx context.Context, takes time.Duration, cmd runner.Command) 
 		return err
 	})
 	if exit, ok := errors.AsType[runner.ExitError](err); ok && exit.Status == statusBusy {
-		err = advice.Wrap(runner.ErrBusy, "Two at once would spoil both. Try again when it has ended.")
+		err = runner.ErrBusy
 	}
 	return out, err
 }

@@ -10,8 +10,6 @@ import (
 	"path"
 )
 
-const maxEntries = 10_000
-
 // Pack streams a folder as a tar archive, until the reader is closed.
 func Pack(dir string) io.ReadCloser {
 	r, w := io.Pipe()
@@ -67,7 +65,7 @@ func unpack(r io.Reader, dir string) error {
 	}
 	defer root.Close()
 	archive, room := tar.NewReader(r), int64(MaxEvidence)
-	for range maxEntries {
+	for range MaxFiles {
 		header, err := archive.Next()
 		if err == io.EOF {
 			return nil
@@ -93,5 +91,5 @@ func unpack(r io.Reader, dir string) error {
 			return err
 		}
 	}
-	return fmt.Errorf("the evidence has more than %d files", maxEntries)
+	return fmt.Errorf("the evidence has more than %d files", MaxFiles)
 }

@@ -10,19 +10,24 @@ import (
 	"io"
 	"strings"
 
+	"github.com/paddock/paddock/internal/advice"
 	"github.com/paddock/paddock/internal/bench/evidence"
 	"github.com/paddock/paddock/internal/bytesize"
 )
 
-// MaxEvidence is the most that Fetch brings back.
-const MaxEvidence = 512 * bytesize.MiB
+// The most that Fetch brings back.
+const (
+	MaxEvidence = 512 * bytesize.MiB
+	MaxFiles    = 10_000
+)
 
 var (
 	// ErrLost means that the machine could not be reached. What runs there may
 	// well go on, so trying again can help.
 	ErrLost = errors.New("no contact with the runner")
 	// ErrBusy means that the machine is taken.
-	ErrBusy = errors.New("another trial is running on this machine")
+	ErrBusy = advice.Wrap(errors.New("another trial is running on this machine"),
+		"Two at once would spoil both. Try again when it has ended.")
 )
 
 // Runner is a Linux machine with a POSIX shell. Every method returns soon
@@ -80,7 +85,8 @@ func (e ExitError) Error() string {
 	if e.Stderr == "" {
 		return fmt.Sprintf("exit status %d", e.Status)
 	}
-	return fmt.Sprintf("%.1000s (exit status %d)", e.Stderr, e.Status)
+	// Programs name the cause last.
+	return fmt.Sprintf("%s (exit status %d)", e.Stderr[max(0, len(e.Stderr)-1000):], e.Status)
 }
 
 // Buffer keeps the first 256 KiB that are written to it.

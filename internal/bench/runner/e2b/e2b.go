@@ -57,7 +57,7 @@ func (r *Runner) Open(ctx context.Context, id string) (runner.Machine, error) {
 	if os.Getenv(r.KeyEnv) == "" {
 		return runner.Machine{}, advice.Wrap(fmt.Errorf("the variable %s is not set", r.KeyEnv), "Export your E2B API key in it.")
 	}
-	body, route := request{Timeout: int(lease.Seconds())}, "/v2/sandboxes/"+url.PathEscape(id)+"/connect"
+	body, route := &request{Timeout: int(lease.Seconds())}, "/v2/sandboxes/"+url.PathEscape(id)+"/connect"
 	if id == "" {
 		body.Template, body.Metadata, route = r.Template, map[string]string{"made-by": "paddock bench"}, "/v2/sandboxes"
 	}
@@ -87,7 +87,7 @@ func (r *Runner) route() string { return "/sandboxes/" + url.PathEscape(r.sandbo
 // that does expire fails its trial.
 func (r *Runner) renew(ctx context.Context) {
 	for ctx.Err() == nil {
-		r.api(ctx, http.MethodPost, r.route()+"/timeout", request{Timeout: int(lease.Seconds())})
+		r.api(ctx, http.MethodPost, r.route()+"/timeout", &request{Timeout: int(lease.Seconds())})
 		select {
 		case <-ctx.Done():
 		case <-time.After(lease / 10):
@@ -131,15 +131,16 @@ func (r *Runner) Close(ctx context.Context) (err error) {
 }
 
 // api calls the control plane, the only place to which the key is sent.
-func (r *Runner) api(ctx context.Context, method, route string, body any) ([]byte, error) {
+func (r *Runner) api(ctx context.Context, method, route string, body *request) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, apiDeadline)
 	defer cancel()
+	key := strings.TrimSpace(os.Getenv(r.KeyEnv))
+	header := http.Header{"X-Api-Key": {key}}
 	var data []byte
 	if body != nil {
-		data, _ = json.Marshal(body) // plain structs
+		data, _ = json.Marshal(body) // a plain struct
+		header.Set("Content-Type", "application/json")
 	}
-	key := strings.TrimSpace(os.Getenv(r.KeyEnv))
-	header := http.Header{"X-Api-Key": {key}, "Content-Type": {"application/json"}}
 	answer, err := call(ctx, method, cmp.Or(os.Getenv("E2B_API_URL"), "https://api."+domain()), route, header, bytes.NewReader(data))
 	if refusal, ok := errors.AsType[statusError](err); ok {
 		refusal.message = evidence.NewRedactor([]string{r.KeyEnv + "=" + key}).Excerpt(refusal.message)

@@ -1,0 +1,117 @@
+package e2e
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/paddock/paddock/internal/bench/benchtest"
+	"github.com/paddock/paddock/internal/bench/evidence"
+	"github.com/paddock/paddock/internal/lab"
+)
+
+// benchGuest is the shared guest without address randomisation, which makes an
+// emulator translate every program anew each time that it starts.
+func benchGuest(t *testing.T) guest {
+	const setting = "echo %d >/proc/sys/kernel/randomize_va_space"
+	g := sharedGuest(t)
+	g.sh(t, setting, 0)
+	t.Cleanup(func() { g.sh(t, setting, 2) })
+	return g
+}
+
+// benchProject is a repository of Alice's, whose profile "vm" runs on the guest.
+func benchProject(t *testing.T, g guest, flags ...string) *benchtest.Project {
+	p := benchtest.NewProject(t)
+	p.Bench(t, append([]string{"profile", "set", "vm", "--runner", "guest", "--guest", g.Name}, flags...)...).Want(t, 0)
+	return p
+}
+
+func TestGuestRunnerConforms(t *testing.T) {
+	g, p, scratch := benchGuest(t), benchtest.NewProject(t), "/tmp/"+lab.UniqueName("scratch")
+	g.sh(t, "mkdir %s", scratch)
+	benchtest.Conform(t, p, benchtest.Target{
+		Flags:   []string{"--runner", "guest", "--guest", g.Name},
+		Scratch: scratch,
+		Shell:   func(t *testing.T, script string) string { return g.sh(t, "%s", script) },
+	})
+	if left := g.sh(t, "find /work/in/paddock-bench /work/out/paddock-bench -mindepth 1"); left != "" {
+		t.Errorf("trials left files in the guest:\n%s", left)
+	}
+}
+
+func TestBenchRecordsWhatEntersAndLeavesAGuest(t *testing.T) {
+	g := benchGuest(t)
+	// The benchmark also plants things in its own evidence, behind the harness's back.
+	p := benchProject(t, g).Simple(t, benchtest.Once+"env = ['LICENCE']", fmt.Sprintf(`
+		curl -s http://%s http://%s:%d
+		planted=/work/out/paddock-bench/$PADDOCK_TRIAL/artifacts
+		mkdir $planted; cd $planted; ln -s /etc/passwd link; mkfifo pipe; echo data >file; chmod 4755 file
+		`, lab.WebName, lab.LAN.Addr, lab.EchoPort)+benchtest.Reports("1"))
+	licence := lab.UniqueName("licence")
+	p.Env = append(p.Env, "LICENCE="+licence)
+	p.Write(t, ".env", "DATABASE_PASSWORD=Zq8vLw3nTx7e\n")
+
+	o := p.Bench(t, "baseline", "r", "--profile", "vm", "--ref", ".")
+	p.WantNoResult(t, o, "r", evidence.Failed, "nothing was sent", ".env:1")
+	wantText(t, o.Stderr, "--allow-secrets")
+	fingerprint := fmt.Sprintf("sha256:%.6x", sha256.Sum256([]byte(licence)))
+	if exposed := must(t, "secret", "exposed", g.Name); strings.Contains(exposed, fingerprint) {
+		t.Errorf("a trial that was never sent exposed its variable:\n%s", exposed)
+	}
+
+	report := p.Bench(t, "baseline", "r", "--profile", "vm", "--ref", ".", "--allow-secrets").Want(t, 0)
+	wantText(t, must(t, "secret", "exposed", g.Name), fingerprint, "bench", "$LICENCE", "source/.env:1")
+	wantText(t, must(t, "log", g.Name, "--kind", "exec"), "bench sh run.sh, by alice")
+
+	trial, _ := p.Last(t, "r")
+	accel := g.status(t).Accel
+	if f := trial.Fingerprint; f.Get("accelerator") != accel || f.Get("host cpu") == "none" || !strings.Contains(must(t, "image", "ls", "--json"), f.Get("image")) {
+		t.Errorf("the fingerprint is %q", f)
+	}
+	if strings.Contains(report, "emulated") != (accel == "tcg") {
+		t.Errorf("the accelerator is %s, and the report is:\n%s", accel, report)
+	}
+	want := []evidence.Connections{
+		{Verdict: "allow", Proto: "tcp", Dst: lab.Internet.Addr, Port: 80, Host: lab.WebName, Count: 1},
+		{Verdict: "deny", Proto: "tcp", Dst: lab.LAN.Addr, Port: lab.EchoPort, Count: 1},
+	}
+	for i := range trial.Network.Connections {
+		trial.Network.Connections[i].Count = min(1, trial.Network.Connections[i].Count) // a slow guest sends its SYN again
+	}
+	if !slices.Equal(trial.Network.Connections, want) {
+		t.Errorf("the trial's connections are %+v, want %+v", trial.Network, want)
+	}
+	if got := p.Sh(t, `cd "$1"; stat -c '%n %a' *`, trial.Dir.Artifacts()); got != "file 644\n" {
+		t.Errorf("of the planted files, these arrived:\n%s", got)
+	}
+}
+
+func TestBenchRevertsBeforeEachTrial(t *testing.T) {
+	g := sharedGuest(t)
+	// Each trial counts the marks of earlier ones, on the root and in the cache.
+	p := benchProject(t, g, "--revert").Simple(t, benchtest.Once,
+		`echo >>/etc/marks; echo >>$PADDOCK_CACHE/marks; `+benchtest.Reports("$(wc -l </etc/marks)$(wc -l <$PADDOCK_CACHE/marks)"))
+	p.WantNoResult(t, p.Bench(t, "baseline", "r", "--profile", "vm"), "r", evidence.Failed, "only root can revert")
+
+	p.Sudo = true
+	p.Bench(t, "baseline", "r", "--profile", "vm").Want(t, 0, "11 to 11")
+	g.sh(t, "rm /usr/bin/sh") // as a careless candidate might
+	p.Bench(t, "try", "r", ".").Want(t, 0, "12 to 12")
+
+	p.Write(t, "run.sh", "echo started; sleep 600")
+	try := p.Start(t, "try", "r", ".")
+	p.AwaitLog(t, "r", "started")
+	p.WantNoResult(t, p.Bench(t, "try", "r", "main"), "r", evidence.Failed, "another trial is running")
+	must(t, "revert", g.Name)
+	try.Wait().Want(t, 1, "Its output", "started")
+	p.Bench(t, "resume", "r").Want(t, 0, "no trial to collect")
+
+	p.Sudo = false
+	p.Bench(t, "compare", "r").Want(t, 0, "reverted before each trial")
+	if foreign := p.Sh(t, "find .paddock ! -user alice"); foreign != "" {
+		t.Errorf("sudo left evidence that is not Alice's:\n%s", foreign)
+	}
+}
