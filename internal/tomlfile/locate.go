@@ -1,11 +1,14 @@
 package tomlfile
 
 import (
+	"bytes"
 	"iter"
 	"regexp"
+	"sort"
 	"strconv"
 	"strings"
 
+	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
@@ -50,6 +53,22 @@ func (f *File) lineOf(key string) (line int) {
 		}
 	}
 	return line
+}
+
+// firstRefused finds the key behind an error that has no position, as when a
+// duration or a size is given as a bare number. It decodes ever less of the file.
+func firstRefused[T any](f *File) (key string, line int) {
+	var keys []string
+	var starts []int
+	for key, line := range f.keys() {
+		keys, starts = append(keys, key), append(starts, line)
+	}
+	if len(keys) == 0 {
+		return "", 0
+	}
+	lines := bytes.SplitAfter(f.text, []byte("\n"))
+	i := sort.Search(len(keys)-1, func(i int) bool { return toml.Unmarshal(bytes.Join(lines[:starts[i+1]-1], nil), new(T)) != nil })
+	return keys[i], starts[i]
 }
 
 var assignment = regexp.MustCompile(`^\s*([\w.-]+)\s*[=:]`)

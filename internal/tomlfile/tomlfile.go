@@ -59,7 +59,7 @@ func Decode[T any](name string, data []byte, into *T) (*File, error) {
 
 	f := &File{name, text}
 	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(into); err != nil {
-		return nil, f.explain(err)
+		return nil, explain[T](f, err)
 	}
 	return f, nil
 }
@@ -70,7 +70,7 @@ func (f *File) Errorf(key, format string, args ...any) error {
 	return f.errorAt(f.lineOf(key), key, fmt.Sprintf(format, args...))
 }
 
-func (f *File) explain(err error) error {
+func explain[T any](f *File, err error) error {
 	if strict, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		var all []error
 		for _, e := range strict.Errors {
@@ -81,7 +81,8 @@ func (f *File) explain(err error) error {
 	}
 	e, ok := errors.AsType[*toml.DecodeError](err)
 	if !ok {
-		return f.errorAt(0, "", plainly(err))
+		key, line := firstRefused[T](f)
+		return f.errorAt(line, key, plainly(err))
 	}
 	line, column := e.Position()
 	key := cmp.Or(strings.Join(e.Key(), "."), f.keyAt(line))
