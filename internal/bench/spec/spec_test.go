@@ -40,7 +40,7 @@ func TestMistakesNameTheirLineAndKey(t *testing.T) {
 		`repetition = 3`:                 ":2: repetition: unknown key",
 		`repetitions = 0`:                ":2: repetitions: must be from 1",
 		`repetitions = "six"`:            ":2: repetitions:",
-		`timeout = 20`:                   "timeout: ",
+		"timeout = 20\nenv = []":         ":2: timeout: ",
 		`timeout = "20"`:                 `:2: timeout: "20" is not a duration`,
 		`timeout = "-1s"`:                ":2: timeout: must be more than 0s",
 		`format = "csv"`:                 `:2: format: "csv" is not one of`,
@@ -55,8 +55,8 @@ func TestMistakesNameTheirLineAndKey(t *testing.T) {
 		`env = ["PADDOCK_SEED"]`:         "Paddock sets itself",
 		"[metrics.a]\nbetter = 'faster'": `:3: metrics.a.better: "faster" is neither`,
 		"[metrics.a]\ntolerance = '0.5'": `:3: metrics.a.tolerance: "0.5" is not a percentage`,
-		"[metrics.a]\ntolerance = 0.5":   "metrics.a.tolerance: ",
-		"[metrics.a]\ntolerance = 3":     "metrics.a.tolerance: ",
+		"[metrics.a]\ntolerance = 0.5":   ":3: metrics.a.tolerance: ",
+		"[metrics.a]\ntolerance = 3":     ":3: metrics.a.tolerance: ",
 	} {
 		_, err := load(t, "run = ['x']\n"+text)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
