@@ -10,8 +10,10 @@ import (
 )
 
 func TestTheInternetWorksByNameAndIsLogged(t *testing.T) {
-	g, log := sharedGuest(t), lab.WatchKernelLog(t)
-	wantText(t, g.sh(t, "curl -sS http://%s", lab.WebName), strings.TrimSpace(lab.Greeting))
+	g := sharedGuest(t)
+	log := lab.KernelLogOf(t, func(t *testing.T) {
+		wantText(t, g.sh(t, "curl -sS http://%s", lab.WebName), strings.TrimSpace(lab.Greeting))
+	})
 	if lines := log.Lines("paddock "+g.Name+" allow ", "DST="+lab.Internet.Addr.String()+" ", "DPT=80 "); len(lines) != 1 {
 		t.Errorf("want one line in the kernel log, got %q", lines)
 	}
@@ -38,11 +40,11 @@ func TestNothingElseIsReachedAndEachDenialIsLogged(t *testing.T) {
 			}
 			control.Close()
 
-			log := lab.WatchKernelLog(t)
-			const couldNotConnect = 7
-			g.try(t, "curl -sS --max-time 60 http://%s", to).wantFailure(t, couldNotConnect)
-			if len(log.Lines("paddock "+g.Name+" deny ", fmt.Sprintf("DST=%s ", to.Addr()), fmt.Sprintf("DPT=%d ", to.Port()))) == 0 {
-				t.Errorf("no denial among %q", log.Lines(g.Name))
+			log := lab.KernelLogOf(t, func(t *testing.T) {
+				g.try(t, "bash -c 'echo >/dev/tcp/%s/%d'", to.Addr(), to.Port()).wantFailure(t, 1, "refused")
+			})
+			if len(log.Lines("paddock "+g.Name+" deny ", fmt.Sprintf("DST=%s ", to.Addr()), fmt.Sprintf("DPT=%d ", to.Port()))) != 1 {
+				t.Errorf("want one denial among %q", log.Lines(g.Name))
 			}
 		})
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/netip"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/paddock/paddock/internal/bytesize"
 	"github.com/paddock/paddock/internal/chronicle"
 	"github.com/paddock/paddock/internal/paths"
 )
@@ -67,24 +69,76 @@ func TestLog(t *testing.T) {
 	}
 }
 
+// peakDuring returns the most memory that this process holds while f runs.
+func peakDuring(t testing.TB, f func()) bytesize.Size {
+	debug.FreeOSMemory()
+	if err := os.WriteFile("/proc/self/clear_refs", []byte("5"), 0); err != nil { // resets the peak
+		t.Fatal(err)
+	}
+	f()
+	status, err := os.ReadFile("/proc/self/status")
+	if err != nil {
+		t.Fatal(err)
+	}
+	kib, _ := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
+	return bytesize.Size(kib) * bytesize.KiB
+}
+
+func wantSmallSummary(t *testing.T, out io.Writer, flags ...string) {
+	peak := peakDuring(t, func() {
+		if status := run(t.Context(), append([]string{"log", "g", "--summary"}, flags...), nil, out, os.Stderr); status != 0 {
+			t.Fatal("status", status)
+		}
+	})
+	if t.Log("the peak is", peak); peak > 100*bytesize.MiB {
+		t.Error("that is over 100 MiB")
+	}
+}
+
+func TestSummaryOfAMillionRecords(t *testing.T) {
+	chronicleOfTraffic(t, 1_000_000)
+	var out bytes.Buffer
+	wantSmallSummary(t, &out, "--json")
+	var summary chronicle.Summary
+	if err := json.Unmarshal(out.Bytes(), &summary); err != nil || len(summary.Hosts) != 1000 || summary.Lost != 0 {
+		t.Fatalf("got %d hosts and %d lost, %v", len(summary.Hosts), summary.Lost, err)
+	}
+	for _, p := range summary.Hosts {
+		if p.Allowed+p.Denied != 500 || p.Lookups != 500 || !p.First.Before(p.Last) {
+			t.Fatalf("got %+v", p)
+		}
+	}
+}
+
+// A guest that tunnels through DNS makes up names as long as DNS can spell them.
+func TestSummaryOfEndlessNames(t *testing.T) {
+	files := chronicleOfTraffic(t, 0)
+	for i := range 60 {
+		batch := make([]chronicle.Record, 1000)
+		for j := range batch {
+			batch[j] = chronicle.Record{Kind: chronicle.DNS, Host: fmt.Sprint(strings.Repeat("x", 1000), i, ".", j)}
+		}
+		if err := chronicle.Append(files, batch...); err != nil {
+			t.Fatal(err)
+		}
+	}
+	wantSmallSummary(t, io.Discard)
+	wantSmallSummary(t, io.Discard, "--json")
+}
+
 // BenchmarkLog reads a million records. The peak is that of the whole process.
 func BenchmarkLog(b *testing.B) {
 	chronicleOfTraffic(b, 1_000_000)
 	for _, flag := range []string{"--summary", "--denied", "--json=false", "--json"} {
 		b.Run(flag, func(b *testing.B) {
-			debug.FreeOSMemory()
-			os.WriteFile("/proc/self/clear_refs", []byte("5"), 0) // resets the peak
-			for b.Loop() {
-				if status := run(b.Context(), []string{"log", "g", flag}, nil, io.Discard, os.Stderr); status != 0 {
-					b.Fatal("status", status)
+			peak := peakDuring(b, func() {
+				for b.Loop() {
+					if status := run(b.Context(), []string{"log", "g", flag}, nil, io.Discard, os.Stderr); status != 0 {
+						b.Fatal("status", status)
+					}
 				}
-			}
-			status, err := os.ReadFile("/proc/self/status")
-			if err != nil {
-				b.Fatal(err)
-			}
-			kib, _ := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
-			b.ReportMetric(kib/1024, "peak-MiB")
+			})
+			b.ReportMetric(float64(peak)/float64(bytesize.MiB), "peak-MiB")
 		})
 	}
 }

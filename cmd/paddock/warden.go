@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,11 +15,16 @@ import (
 
 func init() { register(groupInternal, newWarden, newGateway) }
 
+// keepHeapSmall suits the two processes that every guest keeps. They hold little,
+// so collecting often is cheap, and by default each would let 4 MiB pile up.
+func keepHeapSmall(*cobra.Command, []string) { debug.SetGCPercent(35) }
+
 func newWarden(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "warden NAME",
-		Short: "Verify a guest's guard, renew its lease and write its chronicle",
-		Args:  asUsed,
+		Use:    "warden NAME",
+		Short:  "Verify a guest's guard, renew its lease and write its chronicle",
+		Args:   asUsed,
+		PreRun: keepHeapSmall,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			files, err := a.files(args[0])
 			if err == nil {
@@ -37,9 +43,10 @@ func newWarden(a *app) *cobra.Command {
 
 func newGateway(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "gateway NAME",
-		Short: "Serve a guest's DNS and credential broker, for its warden",
-		Args:  asUsed,
+		Use:    "gateway NAME",
+		Short:  "Serve a guest's DNS and credential broker, for its warden",
+		Args:   asUsed,
+		PreRun: keepHeapSmall,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			files, err := a.files(args[0])
 			if err != nil {

@@ -12,8 +12,9 @@ import (
 
 // The guest chooses how many names and ports there are, so both are bounded.
 const (
-	maxPeers = 50_000
-	maxPorts = 8
+	maxPeers     = 20_000
+	maxNameBytes = 2 << 20 // of all names together
+	maxPorts     = 8
 )
 
 // Others stands for every host beyond the number that a summary tells apart.
@@ -54,7 +55,7 @@ func (s Service) String() string {
 // Summarize adds up the traffic among records, by host.
 func Summarize(records iter.Seq2[Record, error]) (Summary, error) {
 	summary := Summary{Hosts: []*Peer{}}
-	peers := map[string]*Peer{}
+	peers, nameBytes := map[string]*Peer{}, 0
 	for r, err := range records {
 		if err != nil {
 			return Summary{}, err
@@ -68,12 +69,12 @@ func Summarize(records iter.Seq2[Record, error]) (Summary, error) {
 			continue
 		}
 		p := peers[host]
-		if p == nil && len(peers) >= maxPeers {
+		if p == nil && (len(peers) >= maxPeers || nameBytes >= maxNameBytes) {
 			host, p = Others, peers[Others]
 		}
 		if p == nil {
 			p = &Peer{Host: strings.Clone(host), Ports: []Service{}, First: r.Time, Last: r.Time}
-			peers[p.Host] = p
+			peers[p.Host], nameBytes = p, nameBytes+len(host)
 		}
 		p.add(&r)
 	}

@@ -1,0 +1,141 @@
+package e2e
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/paddock/paddock/firewall"
+	"github.com/paddock/paddock/internal/lab"
+)
+
+// guestWithPolicy returns the shared guest, and puts its policy back afterwards.
+func guestWithPolicy(t *testing.T) guest {
+	g := sharedGuest(t)
+	t.Cleanup(func() { g.up(t, "--config", policyFile(t, "")) })
+	return g
+}
+
+func policyFile(t *testing.T, lines string) string {
+	path := filepath.Join(t.TempDir(), "guest.toml")
+	if err := os.WriteFile(path, []byte("[policy]\n"+lines), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func echoAt(addr netip.Addr) string { return netip.AddrPortFrom(addr, lab.EchoPort).String() }
+
+// wantVerdict holds a real connection, and what explain says, to the same rule.
+func (g guest) wantVerdict(t *testing.T, addr netip.Addr, allowed bool, rule string) {
+	t.Helper()
+	v := decode[firewall.Verdict](t, invocation{User: lab.Alice}.must(t, "policy", "explain", g.Name, echoAt(addr), "--json"))
+	if v.Allowed != allowed || string(v.Rule) != rule {
+		t.Errorf("%s is explained as %+v, want rule %s", addr, v, rule)
+	}
+	want := "refused"
+	if allowed {
+		want = "connected"
+	}
+	wantText(t, g.sh(t, "bash -c 'echo >/dev/tcp/%s/%d' 2>&1 && echo connected || true", addr, lab.EchoPort), want)
+}
+
+func TestPolicyChangesLive(t *testing.T) {
+	g, exception := guestWithPolicy(t), echoAt(lab.LAN.Addr)
+	g.wantVerdict(t, lab.LAN.Addr, false, "reserved")
+	must(t, "policy", "allow", g.Name, exception)
+	g.wantVerdict(t, lab.LAN.Addr, true, "allow:"+exception)
+	wantText(t, must(t, "status", g.Name), "Exception", exception)
+
+	flow := invocation{}.background(t, "exec", g.Name, "--", "bash", "-c", fmt.Sprintf(
+		"exec 3<>/dev/tcp/%s/%d; while echo up >&3 && read -r word <&3; do echo $word; sleep 0.2; done; echo cut", lab.RouterPublic, lab.EchoPort))
+	flow.await(t, "up")
+	must(t, "policy", "deny", g.Name, lab.RouterPublic.String())
+	flow.await(t, "cut")
+	g.wantVerdict(t, lab.RouterPublic, false, "deny:"+lab.RouterPublic.String())
+
+	must(t, "policy", "mode", g.Name, "offline")
+	name := lab.UniqueName("offline") + ".example.com"
+	if g.try(t, "getent hosts %s", name).Status == 0 || lab.WasAsked(name) {
+		t.Errorf("offline, %s was looked up", name)
+	}
+	must(t, "revert", g.Name)
+	g.wantVerdict(t, lab.Internet.Addr, false, "offline")
+	g.wantVerdict(t, lab.LAN.Addr, true, "allow:"+exception)
+
+	must(t, "policy", "remove", g.Name, exception)
+	must(t, "policy", "mode", g.Name, "internet")
+	g.wantVerdict(t, lab.LAN.Addr, false, "reserved")
+	wantText(t, g.sh(t, "getent hosts %s", name), lab.Internet.Addr.String())
+	wantText(t, must(t, "log", g.Name, "--kind", "policy"), `"mode":"offline"`, exception, "by root")
+}
+
+func TestPolicyFromAFileAndBadChanges(t *testing.T) {
+	g := guestWithPolicy(t)
+	g.up(t, "--config", policyFile(t, `allow = ["203.0.113.0/27"]`+"\nflows = 100\n"))
+	g.wantVerdict(t, lab.LANPublic, true, "allow:203.0.113.0/27")
+	policy := must(t, "policy", "limit", g.Name, "--bandwidth", "20Mbit")
+	wantText(t, policy, "203.0.113.0/27", "100 at once", "20Mbit each way")
+	// The exception covers an address of the host, but not its sshd.
+	g.wantVerdict(t, lab.OperatorPublic, true, "allow:203.0.113.0/27")
+	g.try(t, "bash -c 'echo >/dev/tcp/%s/22'", lab.OperatorPublic).wantFailure(t, 1, "refused")
+
+	for _, c := range []struct {
+		verb, arg string
+		status    int
+		want      string
+	}{
+		{"allow", "192.168.1.10:22", 1, "port 22 can never be opened"},
+		{"allow", "10.0.0.0/8", 1, "too wide"},
+		{"allow", "nas.local:80", 2, "not a name"},
+		{"deny", "203.0.113.20", 1, "would have no effect"},
+		{"remove", "192.0.2.1", 1, "has no rule 192.0.2.1"},
+		{"mode", "closed", 2, "neither internet nor offline"},
+		{"uplinks", "pdk1", 1, "cannot be an uplink"},
+		{"limit", "--bandwidth=20MB", 2, "not a bandwidth"},
+		{"limit", "--rate=-1", 1, "rate: -1 is not between"},
+		{"explain", "192.0.2.0/24", 2, "takes one address"},
+	} {
+		paddock(t, "policy", c.verb, g.Name, c.arg).wantFailure(t, c.status, c.want)
+	}
+	if after := must(t, "policy", "show", g.Name); after != policy {
+		t.Errorf("refused changes turned the policy\n%s\ninto\n%s", policy, after)
+	}
+}
+
+func TestUpAndDoctorNameTheFirewallInTheWay(t *testing.T) {
+	g := sharedGuest(t)
+	t.Cleanup(func() {
+		lab.Operator.Sh(t, "nft delete table ip filter; rm -f %s", lab.Home().ForeignFixes())
+	})
+	const docker = "iptables-nft -P FORWARD DROP; iptables-nft -N DOCKER-USER; iptables-nft -A FORWARD -j DOCKER-USER"
+	const obstacle = "table ip filter, chain FORWARD (docker) drops"
+	lab.Operator.Sh(t, docker)
+	const timedOut = 28
+	g.try(t, "curl -sS --max-time 1 http://%s", lab.Internet.Addr).wantFailure(t, timedOut)
+	paddock(t, "up", g.Name).wantFailure(t, 0, obstacle, "doctor --fix")
+	wantText(t, paddock(t, "doctor", "firewalls").Stdout, obstacle)
+
+	wantText(t, must(t, "doctor", "--fix", "firewalls"), "fixed")
+	g.wantVerdict(t, lab.Internet.Addr, true, "internet")
+	g.wantVerdict(t, lab.LAN.Addr, false, "reserved")
+
+	// After a reboot Docker has its own rules only, until a guest comes up.
+	lab.Operator.Sh(t, "nft delete table ip filter; "+docker)
+	g.up(t)
+	g.wantVerdict(t, lab.Internet.Addr, true, "internet")
+	wantText(t, lab.Operator.Sh(t, "iptables-nft -S"), "-P FORWARD DROP", "-A DOCKER-USER -i pdk+")
+}
+
+func TestAnExitNodeIsExplained(t *testing.T) {
+	g := guestWithPolicy(t)
+	lab.Operator.Sh(t, "ip route add default dev tailscale0 table 52")
+	t.Cleanup(func() { lab.Operator.Sh(t, "ip route del default table 52") })
+	paddock(t, "up", g.Name).wantFailure(t, 0, "through tailscale0, which is not an uplink", "policy uplinks")
+	g.wantVerdict(t, lab.Internet.Addr, false, "no-uplink")
+	if r := paddock(t, "policy", "uplinks", g.Name, "tailscale0"); r.Status != 0 || r.Stderr != "" {
+		t.Errorf("with the tunnel named: %s", r)
+	}
+}
