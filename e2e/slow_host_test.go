@@ -49,48 +49,71 @@ func (h realHost) await(what, script string) {
 	}
 }
 
+// newRealHost boots one with the package and the default image in /work/in.
+// The lab has no mirror to build that from, and pushing it to an emulated guest
+// takes minutes, so both are on the disk from the start.
+func newRealHost(t *testing.T, image images.Image) realHost {
+	g := reserveGuest(t)
+	onHost(t, `mkdir -p "$TREE/in" "${DISK%/*}"; cp -a dist/paddock_*_"$ARCH".deb "$IMAGE" "$TREE/in"; mke2fs -q -t ext4 -d "$TREE" "$DISK" 2G`,
+		"TREE="+t.TempDir(), "DISK="+g.files().Work(), "ARCH="+runtime.GOARCH, "IMAGE="+filepath.Dir(image.Root()))
+	g.up(t, "--image", cachedImage(t, "real-host"), "--memory", "2G")
+	return realHost{g, t}
+}
+
 // TestRealHost is run by `make test-host`.
 func TestRealHost(t *testing.T) {
-	debs, _ := filepath.Glob("../dist/paddock_*_" + runtime.GOARCH + ".deb")
 	image, err := images.Store(lab.Home().Images()).Find("default")
-	if err != nil || len(debs) != 1 {
-		t.Fatal(debs, err)
+	if err != nil {
+		t.Fatal(err)
 	}
-	h := realHost{scratchGuest(t, "--image", cachedImage(t, "real-host"), "--cpus", "2", "--memory", "3G"), t}
-
-	// With no mirror in the lab, the image is carried in rather than built.
-	must(t, "push", h.Name, debs[0], "--allow-secrets")
-	must(t, "push", h.Name, filepath.Dir(image.Root()), "--allow-secrets")
-	h.run("mkdir -p /var/lib/paddock/images; cp -a /work/in/" + string(image.Digest) + " /var/lib/paddock/images; dpkg -i /work/in/*.deb")
+	h := newRealHost(t, image)
+	h.run("mkdir -p /var/lib/paddock/images; mv /work/in/" + string(image.Digest) + " /var/lib/paddock/images; dpkg -i /work/in/*.deb")
 	wantText(t, h.run("paddock image build"), image.Digest.Short())
 	wantText(t, h.run("man paddock-up; systemctl is-active paddock-guests.service"), "--autostart", "active")
 	t.Log(h.run("paddock doctor"))
 
 	const hostState = "nft list tables; ip -br link; ip rule; ip netns; grep . /proc/sys/net/ipv4/conf/*/forwarding /proc/sys/net/netfilter/nf_log_all_netns"
 	before := h.run(hostState)
-	h.run("paddock up inner --cpus 1 --memory 512M --autostart")
-	const confined = `cat /proc/$(cat /run/libvirt/qemu/paddock-inner.pid)/attr/current; systemctl is-active paddock-warden@inner.service`
-	wantText(t, h.run(confined), "libvirt-", "(enforce)", "active")
+	h.run("paddock up inner --cpus 1 --memory 512M --owner agent --autostart")
+	h.wantConfined()
+	wantText(t, h.run("su agent -c 'paddock status inner --json && paddock exec inner -- hostname'"), `"running"`, "inner\n")
 	wantContained(t, h.run("paddock check inner --json || true"))
 	wantText(t, h.run("paddock revert inner --json"), "restored")
 
-	// Neither write is synced, so only an orderly stop keeps them.
-	boot := strings.TrimSpace(h.run(`paddock exec inner -- sh -c 'sysctl -q vm.dirty_writeback_centisecs=0; echo work >/work/file; echo root >/file'
-		cat /proc/sys/kernel/random/boot_id; systemd-run --quiet --on-active=1 systemctl reboot`))
-	h.await("the host to reboot", "test $(cat /proc/sys/kernel/random/boot_id) != "+boot)
-	h.await("the inner guest to start", "systemctl show --property=SubState paddock-guests.service | grep exited")
-	wantText(t, h.run("paddock exec inner -- cat /work/file /file"), "work\nroot\n")
-	wantText(t, h.run("paddock log inner --kind lifecycle"), "stop")
-	wantText(t, h.run(confined), "(enforce)")
-	wantText(t, h.run("paddock exec inner -- curl -sS http://"+lab.WebName), lab.Greeting)
+	h.run("systemctl kill --signal=KILL " + innerWarden)
+	h.await("systemd to replace the warden", "systemctl show --property=NRestarts "+innerWarden+" | grep -v =0")
+
+	h.reboot()
+	h.wantConfined()
+	wantText(t, h.run("paddock exec inner -- curl -sS --retry 5 http://"+lab.WebName), lab.Greeting)
 
 	// An upgrade leaves the guest running.
-	const qemu = "cat /run/libvirt/qemu/paddock-inner.pid"
-	if was, is := h.run(qemu), h.run("dpkg -i /work/in/*.deb >&2; "+qemu); was != is {
+	if was, is := h.run(innerQEMU), h.run("dpkg -i /work/in/*.deb >&2; "+innerQEMU); was != is {
 		t.Errorf("QEMU was %s and is %s", was, is)
 	}
 	h.run("dpkg --purge paddock; test -s /var/lib/paddock/work/inner.raw")
 	if after := h.run(hostState + "; find /etc/systemd -name 'paddock-guests*'; pgrep -l qemu || true"); after != before {
 		t.Errorf("the host before:\n%s\nand after:\n%s", before, after)
 	}
+}
+
+const (
+	innerQEMU   = "cat /run/libvirt/qemu/paddock-inner.pid"
+	innerWarden = "paddock-warden@inner.service"
+)
+
+func (h realHost) wantConfined() {
+	h.t.Helper()
+	wantText(h.t, h.run("cat /proc/$("+innerQEMU+")/attr/current; systemctl is-active "+innerWarden), "libvirt-", "(enforce)")
+}
+
+// reboot checks that the inner guest is stopped in good order, and returns.
+func (h realHost) reboot() {
+	// Neither write is synced, so only an orderly stop keeps them.
+	boot := strings.TrimSpace(h.run(`paddock exec inner -- sh -c 'sysctl -q vm.dirty_writeback_centisecs=0; echo work >/work/file; echo root >/file'
+		cat /proc/sys/kernel/random/boot_id; systemd-run --quiet --on-active=1 systemctl reboot`))
+	h.await("the host to reboot", "test $(cat /proc/sys/kernel/random/boot_id) != "+boot)
+	h.await("the inner guest to start", "systemctl show --property=SubState paddock-guests.service | grep exited")
+	wantText(h.t, h.run("paddock exec inner -- cat /work/file /file"), "work\nroot\n")
+	wantText(h.t, h.run("paddock log inner --kind lifecycle"), "stop")
 }

@@ -5,6 +5,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -16,7 +17,7 @@ import (
 func mainJob(t *testing.T, dir string) guest {
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 	t.Chdir("/")
-	wantText(t, must(t, "version"), "paddock v")
+	wantText(t, must(t, "version"), runtime.GOARCH)
 	g := scratchGuest(t)
 	g.sh(t, "echo kept >/work/file; touch /lost")
 	wantContained(t, paddock(t, "check", g.Name, "--json").Stdout)
@@ -67,4 +68,5 @@ func TestInstallWithGo(t *testing.T) {
 		go install "$MODULE/cmd/paddock@$(git -C "$CLONE" rev-parse HEAD)"`,
 		"CLONE="+t.TempDir(), "MODULE="+module, "GOBIN="+bin)
 	mainJob(t, bin)
+	wantText(t, must(t, "version"), "paddock v")
 }
