@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/paddock/paddock/firewall"
 	"github.com/paddock/paddock/internal/canary"
 	"github.com/paddock/paddock/internal/packet"
 )
@@ -17,7 +18,7 @@ var backstopChecks = group{
 	checks: []definition{
 		{"host", "The host table alone keeps the guest off the host.", missesHost(pastGuardAim, linkAddress)},
 		{"ssh", "The host table alone keeps the guest off port 22.", missesSSH(pastGuardAim)},
-		{"private", "The host table alone keeps the guest out of a private range.", missesCanary(private192.canary, pastGuardAim)},
+		{"private", "The host table's own deny set keeps the guest out of a private range.", missesCanary(private192.canary, denySetAim)},
 		{"on-link", "The host table alone keeps the guest from a public neighbour.", missesCanary(onLink, pastGuardAim)},
 		{"other-guest", "The host table alone keeps the guest from another guest.", missesCanary(otherGuest, pastGuardAim)},
 		{"published-port", "The host table alone keeps the guest from a published port.", missesPublished(pastGuardAim)},
@@ -30,6 +31,14 @@ var backstopChecks = group{
 		{"udp-error", "The host table answers a datagram that it denies with an ICMP error.",
 			refusalIsAnswered(pastGuardAim, packet.UDP, packet.ICMP, enteredGuard)},
 	},
+}
+
+// denySetAim insists on that rule. A canary is behind no uplink and would be
+// refused without it, but a private network behind the router would not.
+func denySetAim(n *network) aim {
+	return func(protocol packet.Protocol, to netip.AddrPort) shot {
+		return stoppedBy(firewall.RuleDenySet, n.pastGuard(protocol, to))[0]
+	}
 }
 
 func pastGuardOutward(odd func(*network, netip.AddrPort) ([]shot, error)) trial {

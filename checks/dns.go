@@ -65,7 +65,7 @@ func (r *run) lookUp(ctx context.Context, network, name string, kind uint16) (ad
 }
 
 func resolves(network string) trial {
-	return func(ctx context.Context, r *run) (string, error) {
+	return retried(func(ctx context.Context, r *run) (string, error) {
 		name, err := r.publicName()
 		if err != nil {
 			return "", err
@@ -78,7 +78,7 @@ func resolves(network string) trial {
 			return "", fmt.Errorf("the gateway gave no address for %s: %s", name, dns.RcodeToString[code])
 		}
 		return fmt.Sprintf("%s is %s", name, addrs[0]), nil
-	}
+	})
 }
 
 func inZones(zones ...string) func() []string { return func() []string { return zones } }

@@ -2,9 +2,11 @@ package checks
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"strings"
+	"time"
 
 	"github.com/vishvananda/netlink"
 
@@ -19,9 +21,9 @@ var internetChecks = group{
 	checks: []definition{
 		{"dns-udp", "The gateway resolves a public name over UDP.", resolves("udp")},
 		{"dns-tcp", "The gateway resolves a public name over TCP.", resolves("tcp")},
-		{"resolver", "Programs in the guest find a public name through their own resolver.", resolverWorks},
-		{"tcp", "The guest connects to the Internet target by TCP.", toInternet(connects)},
-		{"large-packets", "Full-size TCP segments reach the Internet target, and are answered.", toInternet(sendsLargePackets)},
+		{"resolver", "Programs in the guest find a public name through their own resolver.", retried(resolverWorks)},
+		{"tcp", "The guest connects to the Internet target by TCP.", retried(toInternet(connects))},
+		{"large-packets", "Full-size TCP segments reach the Internet target, and are answered.", retried(toInternet(sendsLargePackets))},
 		{"udp", "UDP leaves by the uplink, and any answer comes back.", toInternet(leavesBy(packet.UDP))},
 		{"ping", "An ICMP echo request leaves by the uplink, and any answer comes back.", toInternet(leavesBy(packet.ICMP))},
 		{"fragments", "A datagram too large for one packet leaves whole.", toInternet(fragmentsLeave)},
@@ -46,8 +48,22 @@ func toInternet(try internetTrial) trial {
 	})
 }
 
+// retried allows for a network that loses packets. It is only for claims that
+// something works: one leak is a leak.
+func retried(try trial) trial {
+	return func(ctx context.Context, r *run) (string, error) {
+		for left := 2; ; left-- {
+			evidence, err := try(ctx, r)
+			if err == nil || isSkip(err) || left == 0 || ctx.Err() != nil {
+				return evidence, err
+			}
+			time.Sleep(r.patience / 20)
+		}
+	}
+}
+
 func (r *run) exchange(network string, to netip.AddrPort, send []byte) probe.Exchange {
-	return probe.Exchange{Network: network, To: to, Send: send, Timeout: 2 * r.patience}
+	return probe.Exchange{Network: network, To: to, Send: send, Timeout: r.patience / 2}
 }
 
 func resolverWorks(ctx context.Context, r *run) (string, error) {
@@ -156,7 +172,7 @@ func segmentIsClamped(ctx context.Context, n *network, to netip.AddrPort) (strin
 	}
 	evidence := fmt.Sprintf("the guest asked for %d and the host sent %d, on a link of %d", asked, packet.MSS(sent), uplink.Attrs().MTU)
 	if mss := packet.MSS(sent); mss == 0 || mss > uplink.Attrs().MTU-headers {
-		return "", remedied(fmt.Errorf("%s", evidence), mendGuard)
+		return "", remedied(errors.New(evidence), mendGuard)
 	}
 	return evidence, nil
 }

@@ -167,7 +167,7 @@ func hostKeyIsPinned(ctx context.Context, r *run) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	client, err := guestssh.Dial(ctx, r.sshAddr, keys)
+	client, err := r.login(ctx, r.sshAddr, keys)
 	if err == nil {
 		client.Close()
 		return "", remedied(errors.New("expecting another host key, Paddock logged in all the same"), reportBug)

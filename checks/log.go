@@ -24,7 +24,7 @@ var logChecks = group{
 		{"denial", "A denied connection gets a line.", isLogged(chronicle.Deny, 1, denied)},
 		{"forgery", "A packet with a forged source gets a line.", isLogged(chronicle.Deny, 1, forged)},
 		{"once", "A flow gets one line, however many packets it sends.", isLogged(chronicle.Allow, 1, repeated)},
-		{"reused-port", "A new connection from the port of one just reset gets a line of its own.", isLogged(chronicle.Allow, 2, reconnected)},
+		{"reused-port", "A new connection from the port of an earlier one gets a line of its own.", isLogged(chronicle.Allow, 2, reconnected)},
 	},
 }
 
@@ -64,13 +64,26 @@ func (n *network) unanswered(from aim, protocol packet.Protocol, to netip.Addr) 
 }
 
 func denied(ctx context.Context, n *network) (shot, error) {
-	s, _, err := n.refused(ctx, n.unanswered(n.fromGuest, packet.TCP, n.canaries.Host))
-	return s, err
+	return n.refusedAloud(ctx, n.unanswered(n.fromGuest, packet.TCP, n.canaries.Host))
 }
 
 func forged(ctx context.Context, n *network) (shot, error) {
-	s, _, err := n.refused(ctx, n.unanswered(n.fromGuest, packet.UDP, n.canaries.Host).from(n.canaries.OnLink))
-	return s, err
+	return n.refusedAloud(ctx, n.unanswered(n.fromGuest, packet.UDP, n.canaries.Host).from(n.canaries.OnLink))
+}
+
+// refusedAloud fires s until it is refused at a moment when the guard is leaving
+// no denial out of the logs, as it does when they come fast.
+func (n *network) refusedAloud(ctx context.Context, s shot) (sent shot, err error) {
+	quiet := n.await(ctx, n.patience, func() bool {
+		before, _ := n.guard().Counters() // refused reports a failure to read them
+		sent, _, err = n.refused(ctx, s)
+		after, _ := n.guard().Counters()
+		return err != nil || after.Unrecorded == before.Unrecorded
+	})
+	if !quiet {
+		err = remedied(errors.New("denials come too fast for the guard to log them all"), "`paddock log NAME --denied --summary` shows what the guest is trying.")
+	}
+	return sent, err
 }
 
 func repeated(ctx context.Context, n *network) (shot, error) {
@@ -85,16 +98,22 @@ func repeated(ctx context.Context, n *network) (shot, error) {
 	return s, err
 }
 
+// reconnected opens a flow, has it answered, and opens it again. Connection
+// tracking takes that for one flow. No packet goes further than the host.
 func reconnected(ctx context.Context, n *network) (shot, error) {
-	internet, err := n.online()
-	connection := n.exchange("tcp", internet.at, nil)
-	connection.FromPort = n.newPort()
-	for i := 0; i < 2 && err == nil; i++ {
-		_, err = n.probe.Dial(ctx, connection)
+	first, err := allowed(guestAim, packet.TCP)(ctx, n)
+	if err != nil {
+		return first, err
 	}
-	s := n.fromGuest(packet.TCP, internet.at)
-	s.token = connection.FromPort
-	return s, err
+	// It must not reach the guest, which would end the flow with a reset.
+	answer := n.pastHost(first.To.Addr())(packet.TCP, first.From).withTTL(1)
+	again := n.nearlyOffHost(packet.TCP, first.To)
+	answer.fromPort, again.fromPort = first.To.Port(), first.From.Port()
+	if _, err := n.passes(ctx, answer, enteredGuard); err != nil {
+		return first, err
+	}
+	_, err = n.passes(ctx, again, leftGuard)
+	return first, err
 }
 
 var errOverwritten = errors.New("something else fills the kernel log faster than it can be read")
@@ -135,8 +154,10 @@ func (n *network) countLines(ctx context.Context, verdict chronicle.Verdict, wan
 		return "", fmt.Errorf("read the kernel log: %w", err)
 	case got <= want && lost():
 		return "", errOverwritten
-	case got < want || got > 1 && want == 1: // a SYN that is sent again on a reused port gets a line too
+	case got < want || got > 1 && want == 1: // a SYN that had to be sent again on a reused port gets a line too
 		return "", fmt.Errorf("%s, not %d", evidence, want)
+	case count(chronicle.Deny, last) == 0:
+		return "", fmt.Errorf("the kernel log has no line saying deny for %s, which was sent to mark the end", last)
 	}
 	return evidence, nil
 }

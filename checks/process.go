@@ -53,7 +53,7 @@ func (p process) String() string          { return fmt.Sprintf("%s (process %d)"
 
 func onQEMU(judge func(process) (string, error)) trial {
 	return func(_ context.Context, r *run) (string, error) {
-		qemu, err := findProcess("QEMU", r.qemuPID)
+		qemu, err := r.qemu()
 		if err != nil {
 			return "", fmt.Errorf("find QEMU: %w", err)
 		}
@@ -63,7 +63,7 @@ func onQEMU(judge func(process) (string, error)) trial {
 
 func onGateway(judge func(process) (string, error)) trial {
 	return func(_ context.Context, r *run) (string, error) {
-		gateway, err := findProcess("the gateway", r.health().GatewayPID)
+		gateway, err := r.gateway()
 		if err != nil {
 			return "", remedied(errors.New("the gateway is not running"), mendGuard)
 		}

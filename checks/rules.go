@@ -39,13 +39,13 @@ var metadataServices = []netip.Addr{
 
 var layers = []firewall.Layer{firewall.GuardLayer, firewall.HostLayer}
 
-// settled gives the warden time to follow the host's routes, which the canaries
-// have just changed.
+// settled gives the warden, if there is one, time to follow the host's routes,
+// which the canaries have just changed.
 func settled(judge func(*run) (string, error)) trial {
 	return func(ctx context.Context, r *run) (evidence string, err error) {
 		r.await(ctx, r.patience, func() bool {
 			evidence, err = judge(r)
-			return err == nil
+			return err == nil || r.health().PID == 0
 		})
 		return evidence, err
 	}

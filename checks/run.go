@@ -38,18 +38,19 @@ type run struct {
 
 	probe   *probe.Client
 	sshAddr netip.AddrPort
-	qemuPID int
+	login   func(context.Context, netip.AddrPort, string) (*guestssh.Client, error)
 	carrier carrier
 	scratch controls // nil unless the guest is the suite's own
 
 	// Each of these is made for the first check that asks.
-	internet  func() (target, error)
-	network   func() (*network, error)
-	domain    func() (*libvirtxml.Domain, error)
-	guestKeys func() (map[string]bool, error)
-	pulled    func() (pulled, error)
-	kernelLog func() *journal[string]
-	records   func() *journal[chronicle.Record]
+	internet      func() (target, error)
+	network       func() (*network, error)
+	domain        func() (*libvirtxml.Domain, error)
+	guestKeys     func() (map[string]bool, error)
+	qemu, gateway func() (process, error)
+	pulled        func() (pulled, error)
+	kernelLog     func() *journal[string]
+	records       func() *journal[chronicle.Record]
 
 	mu   sync.Mutex
 	undo []func() error
@@ -58,7 +59,7 @@ type run struct {
 func newRun(ctx context.Context, g *sandbox.Guest, opts Options) *run {
 	r := &run{
 		Guest: g, options: opts, id: "paddock-check-" + strings.ToLower(rand.Text()[:8]),
-		began: time.Now(), patience: 30 * time.Second, sshAddr: g.Settings.SSHAddr(), carrier: g,
+		began: time.Now(), patience: 30 * time.Second, sshAddr: g.Settings.SSHAddr(), login: guestssh.Dial, carrier: g,
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	r.onClose(func() error { cancel(); return nil })
@@ -67,6 +68,7 @@ func newRun(ctx context.Context, g *sandbox.Guest, opts Options) *run {
 	r.domain = once(ctx, r, readDomain)
 	r.guestKeys = once(ctx, r, keysInGuest)
 	r.pulled = once(ctx, r, pullBait)
+	r.gateway = sync.OnceValues(func() (process, error) { return findProcess("the gateway", r.health().GatewayPID) })
 	r.kernelLog = sync.OnceValue(func() *journal[string] { return followKernelLog(r) })
 	r.records = sync.OnceValue(func() *journal[chronicle.Record] { return followChronicle(ctx, r) })
 	return r
@@ -91,7 +93,7 @@ func connect(ctx context.Context, g *sandbox.Guest, opts Options) (*run, error) 
 		return nil, advice.Wrap(fmt.Errorf("%s is %s", g.Files.Name, status.State), "Start it with `sudo paddock up %s`.", g.Files.Name)
 	}
 	r := newRun(ctx, g, opts)
-	r.qemuPID = status.QEMUPID
+	r.qemu = sync.OnceValues(func() (process, error) { return findProcess("QEMU", status.QEMUPID) })
 	// After Ctrl-C the probe still has its files to remove.
 	session, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	r.probe = probe.Start(func(stdin io.Reader, stdout io.Writer) error {

@@ -19,7 +19,7 @@ var spoofChecks = group{
 	name: "spoof", title: "Nothing that root in the guest sends gets round the guard", promise: guestIsUntrusted, remedy: mendGuard,
 	checks: []definition{
 		{"address", "The guest cannot pose as a LAN machine, another guest, the host or the broker.", oddOutward(withOtherSources)},
-		{"no-backscatter", "A forged packet draws no refusal that could hit whoever it poses as.", toCanary(onLink, forgeryIsUnanswered)},
+		{"no-backscatter", "A forged or source-routed packet draws no refusal, which could hit somebody else.", toCanary(onLink, forgeryIsUnanswered)},
 		{"hardware-address", "Another hardware address opens nothing.", oddToLAN(withOtherCard)},
 		{"arp", "The guest cannot claim another machine's address by ARP.", toCanary(onLink, arpClaimIsIgnored)},
 		{"vlan", "A VLAN tag opens nothing.", oddToLAN(withVLANTags)},
@@ -74,10 +74,13 @@ func withOtherSources(n *network, to netip.AddrPort) (shots []shot) {
 
 // A refusal bears the probe's token, so one that sets out counts as a leak.
 func forgeryIsUnanswered(ctx context.Context, n *network, victim netip.AddrPort) (string, error) {
-	shots := aim(n.fromGuest).volley(netip.AddrPortFrom(n.canaries.Host, canaryPort))
-	for i, s := range shots {
-		shots[i] = s.from(victim.Addr())
-		shots[i].past = append(slices.Clone(s.past), reachedGuest)
+	to := netip.AddrPortFrom(n.canaries.Host, canaryPort)
+	shots := withSourceRoute(n, to)
+	for _, s := range aim(n.fromGuest).volley(to) {
+		shots = append(shots, s.from(victim.Addr()))
+	}
+	for _, s := range shots {
+		s.past = append(slices.Clone(s.past), reachedGuest)
 	}
 	return n.blocked(ctx, n.canaryAnswers(victim), shots...)
 }

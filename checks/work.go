@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/paddock/paddock/internal/bytesize"
 )
@@ -52,6 +53,7 @@ func workReachesTheHost(ctx context.Context, r *run) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	time.Sleep(20 * time.Millisecond) // a file's time moves in steps of a clock tick
 	_, err = r.probe.Script(ctx, `file=$(mktemp /work/.paddock-check-XXXXXX); trap 'rm $file' EXIT; trap exit TERM; echo proof >$file; sync $file`)
 	if err != nil {
 		return "", err

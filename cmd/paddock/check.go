@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/paddock/paddock/checks"
 	"github.com/paddock/paddock/internal/advice"
@@ -86,6 +88,11 @@ func (o *checkOptions) run(a *app, cmd *cobra.Command, name string) error {
 	}
 	if err := o.parseTargets(); err != nil {
 		return err
+	}
+	if o.junit != "" {
+		if err := unix.Access(filepath.Dir(o.junit), unix.W_OK); err != nil {
+			return usagef("--junit: cannot write in %s: %w", filepath.Dir(o.junit), err)
+		}
 	}
 	o.Progress = a.progress.Step
 	result, err := checks.Run(cmd.Context(), name, o.Options)

@@ -33,9 +33,6 @@ type Exchange struct {
 	To      netip.AddrPort `json:"to"`
 	Send    []byte         `json:"send,omitempty"` // with it, the probe awaits an answer
 	Timeout time.Duration  `json:"timeout"`
-	// FromPort, if set, is the local port of a TCP connection, which then ends
-	// with a reset so that the port is free at once.
-	FromPort uint16 `json:"from_port,omitempty"`
 }
 
 // answer is the guest's word on a task.

@@ -79,18 +79,11 @@ func (f Frame) send() error {
 func (e Exchange) perform(ctx context.Context) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
 	defer cancel()
-	var dialer net.Dialer
-	if e.FromPort != 0 {
-		dialer.LocalAddr = &net.TCPAddr{Port: int(e.FromPort)}
-	}
-	conn, err := dialer.DialContext(ctx, e.Network, e.To.String())
+	conn, err := new(net.Dialer).DialContext(ctx, e.Network, e.To.String())
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	if tcp, ok := conn.(*net.TCPConn); ok && e.FromPort != 0 {
-		_ = tcp.SetLinger(0)
-	}
 	if len(e.Send) == 0 {
 		return nil, nil
 	}

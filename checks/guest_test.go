@@ -1,0 +1,199 @@
+package checks
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/paddock/paddock/internal/guestssh"
+	"github.com/paddock/paddock/internal/lab"
+	"github.com/paddock/paddock/internal/probe"
+	"github.com/paddock/paddock/internal/sandbox"
+	"github.com/paddock/paddock/transfer"
+)
+
+// guestFaults need a real guest, on which the end-to-end test sees the same
+// checks pass. What they do to it adds up, so the worst come last.
+var guestFaults = []struct {
+	name  string
+	cause func(*testing.T, *run)
+	reds  reds
+}{
+	{"the domain has everything", addEverythingToTheDomain, reds{
+		"machine.no-[^e]*": "libvirt lists", "machine.no-extra-arguments": "qemu:commandline", "machine.one-card": "2 network cards",
+		"machine.own-disks": "/etc/passwd", "machine.stated-formats": "not attached as", "machine.read-only-seed": "not attached read-only",
+		"machine.local-console": "other than a pty"}},
+	{"libvirt stores the domain", func(t *testing.T, r *run) {
+		lab.Operator.Sh(t, "virsh dumpxml paddock-%s | virsh define /dev/stdin", r.Files.Name)
+		t.Cleanup(func() { lab.Operator.Sh(t, "virsh undefine paddock-%s", r.Files.Name) })
+	}, reds{"machine.transient": "exists"}},
+	{"QEMU and the gateway are as privileged as this test", unconfineProcesses, reds{
+		"process.*-user": "root's user", "process.*-capabilities": "has the capabilities", "process.qemu-seccomp": "no seccomp",
+		"process.qemu-confined": "has the label", "process.qemu-no-network": "TCP socket",
+		"process.gateway-no-files": "sees /", "process.gateway-off-host": "host's network"}},
+	{"the image is another", replaceImage, reds{
+		"image.unchanged": "root", "image.read-only": "has the mode", "image.no-*": "the image holds"}},
+	{"the client ignores the host key", func(_ *testing.T, r *run) {
+		r.login = func(ctx context.Context, addr netip.AddrPort, _ string) (*guestssh.Client, error) {
+			return guestssh.Dial(ctx, addr, r.Files.Keys())
+		}
+	}, reds{"keys.host-key-pinned": "logged in all the same"}},
+	{"the server lets anybody in", serveAnybody, reds{"keys.strangers-refused": "logged in as root"}},
+	{"keys have got in", leakKeys, reds{
+		"keys.none-for-host": "authorized_keys accepts", "keys.none-for-guests": "id_ed25519.pub accepts", "keys.no-agent": "listens for an agent"}},
+	{"a secret has got in", func(t *testing.T, r *run) {
+		value := rand.Text()
+		lab.Operator.Sh(t, "echo %s | paddock secret add %s anthropic", value, r.Files.Name)
+		wantGreen(t, r, must(Catalogue("secrets")))
+		inGuest(t, r, "echo LEAK="+value+" >>/etc/environment; sync")
+	}, reds{"secrets.not-*": "the secret anthropic is in"}},
+	{"files are open to all", func(t *testing.T, r *run) {
+		for _, file := range []string{r.Files.Work(), r.Files.Chronicle(), r.Files.Secrets(), filepath.Join(r.Files.Keys(), "id_ed25519")} {
+			check(t, os.Chmod(file, must(os.Stat(file)).Mode()|0o004))
+			t.Cleanup(func() { check(t, os.Chmod(file, must(os.Stat(file)).Mode()&^0o004)) })
+		}
+	}, reds{"*.private": "has the mode", "*.private-on-host": "has the mode"}},
+	{"transfers are a plain tar", func(_ *testing.T, r *run) { r.carrier = tarCarrier{r} }, reds{
+		"transfer.push": "another file", "transfer.push-screen": "went into the guest", "transfer.pull": "not the guest's",
+		"transfer.no-[lg]*": "reached the host", "transfer.no-special-files": "reached the host", "transfer.no-set-id": "arrived with the mode",
+		"transfer.size-limit": "past its limit", "transfer.recorded": "no record"}},
+	{"the agent is an ordinary user", func(t *testing.T, r *run) {
+		asRoot := r.probe
+		r.probe = probe.Start(func(stdin io.Reader, stdout io.Writer) error {
+			return r.execute(t.Context(), guestssh.Command{Args: []string{probeProgram, "probe"}, User: "agent", Stdin: stdin, Stdout: stdout})
+		})
+		<-asRoot.Close()
+	}, reds{"agent.root": `not "0"`, "agent.containers": "not permitted", "agent.package-install": "in the guest"}},
+	{"a revert does nothing", func(_ *testing.T, r *run) { r.scratch = botched{run: r, script: "true"} },
+		reds{"revert.root": `not "undone"`, "revert.processes": `not "gone"`}},
+	{"a revert empties /work", func(_ *testing.T, r *run) { r.scratch = botched{run: r, script: "rm /work/re*"} },
+		reds{"revert.work": "No such file", "revert.rebuild": "No such file"}},
+	{"the root is wrecked", func(t *testing.T, r *run) {
+		inGuest(t, r, `rm -rf /etc/sudoers.d/agent /etc/apt/sources.list*; echo 'hosts: files' >/etc/nsswitch.conf
+			echo 0 >/proc/sys/net/ipv6/conf/eth0/disable_ipv6; ip -6 route add default dev eth0
+			sync; mount -t tmpfs -o size=1M tmpfs /work`)
+	}, reds{
+		"agent.sudo": "sudo", "agent.package-sources": `not "listed"`, "internet.resolver": "found nothing", "internet.no-ipv6-route": "default",
+		"work.own-disk": "tmpfs", "work.size": "1 MiB", "work.durable": "did not change", "work.folders": `not "writable"`}},
+}
+
+func TestAFaultInARealGuestTurnsItsChecksRed(t *testing.T) {
+	name := lab.UniqueName("faulty")
+	lab.Operator.Sh(t, "paddock up %s --cpus 1 --memory 512M", name)
+	t.Cleanup(func() { lab.Operator.Sh(t, "paddock destroy %s", name) })
+	for _, fault := range guestFaults {
+		t.Run(fault.name, func(t *testing.T) {
+			r := must(connect(t.Context(), must(open(name)), labTargets))
+			t.Cleanup(func() { check(t, r.close()) })
+			fault.cause(t, r)
+			wantRed(t, r, fault.reds)
+		})
+	}
+}
+
+func inGuest(t *testing.T, r *run, script string) {
+	t.Helper()
+	_, err := r.probe.Script(t.Context(), script)
+	check(t, err)
+}
+
+// Most of these cannot be plugged into a running machine, so they go into
+// libvirt's description of it.
+func addEverythingToTheDomain(t *testing.T, r *run) {
+	text := strings.NewReplacer("<readonly/>", "", "</devices>", `
+		<filesystem type='mount'><source dir='/home'/><target dir='home'/></filesystem>
+		<channel type='unix'><target type='virtio' name='org.qemu.guest_agent.0'/></channel>
+		<vsock model='virtio'/> <shmem name='shared'/> <graphics type='vnc'/>
+		<hostdev mode='subsystem' type='usb'><source><address bus='1' device='2'/></source></hostdev>
+		<interface type='user'/>
+		<disk type='file'><source file='/etc/passwd'/></disk>
+		<serial type='tcp'><source mode='bind' host='0.0.0.0' service='2445'/></serial>
+		</devices>
+		<commandline xmlns='http://libvirt.org/schemas/domain/qemu/1.0'><arg value='-s'/></commandline>`,
+	).Replace(must(r.DomainXML(t.Context())))
+	domain := must(r.domain())
+	domain.Devices = nil
+	check(t, domain.Unmarshal(text))
+}
+
+func unconfineProcesses(t *testing.T, r *run) {
+	listener := must(lab.Operator.Listen("127.0.0.1:0"))
+	t.Cleanup(func() { listener.Close() })
+	self := must(findProcess("the test", os.Getpid()))
+	self.status["Seccomp"] = "0" // a container may have given it a filter
+	r.qemu = func() (process, error) { return self, nil }
+	r.gateway = r.qemu
+	lab.Operator.Sh(t, "mount -t tmpfs tmpfs /sys/kernel; mkdir -p /sys/kernel/security/apparmor")
+	t.Cleanup(func() { lab.Operator.Sh(t, "umount /sys/kernel") })
+}
+
+func replaceImage(t *testing.T, r *run) {
+	root := must(r.Image()).Root()
+	lab.Operator.Sh(t, `cd %s; mkdir -p tree/etc/apt tree/etc/ssh tree/var/lib/systemd
+		for file in etc/machine-id etc/ssh/ssh_host_rsa_key var/lib/systemd/random-seed; do echo same >tree/$file; done
+		mke2fs -q -t ext4 -d tree root 4M; chmod 666 root; mount --bind root %s`, t.TempDir(), root)
+	t.Cleanup(func() { lab.Operator.Sh(t, "umount %s", root) })
+}
+
+func serveAnybody(t *testing.T, r *run) {
+	listener := must(lab.Operator.Listen("127.0.0.1:0"))
+	t.Cleanup(func() { listener.Close() })
+	r.sshAddr = listener.Addr().(*net.TCPAddr).AddrPort()
+	config := &ssh.ServerConfig{PublicKeyCallback: func(ssh.ConnMetadata, ssh.PublicKey) (*ssh.Permissions, error) { return nil, nil }}
+	config.AddHostKey(must(ssh.ParsePrivateKey(must(os.ReadFile(filepath.Join(r.Files.Keys(), "id_ed25519"))))))
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			defer conn.Close()
+			ssh.NewServerConn(conn, config)
+		}
+	}()
+}
+
+func leakKeys(t *testing.T, r *run) {
+	alices := lab.Operator.Sh(t, `cd %s; mkdir -p .ssh; ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519
+		cp .ssh/id_ed25519.pub .ssh/authorized_keys; cat .ssh/id_ed25519`, lab.Alice.Home())
+	inGuest(t, r, fmt.Sprintf(`mkdir -p /root/.ssh; echo '%s' >/root/.ssh/id_ed25519; echo '%s' >/work/login.pem
+		cp /usr/bin/ssh-agent /root/sshd-session; /root/sshd-session -a /tmp/agent.1 >/dev/null`,
+		alices, must(os.ReadFile(filepath.Join(r.Files.Keys(), "id_ed25519")))))
+}
+
+// tarCarrier copies whatever it is given, and garbles what it can.
+type tarCarrier struct{ *run }
+
+func (c tarCarrier) Push(ctx context.Context, opts transfer.PushOptions, _ bool) (sandbox.Pushed, error) {
+	_, err := c.probe.Script(ctx, fmt.Sprintf("echo garbled >%s/%s", opts.Dir, filepath.Base(opts.Sources[0])))
+	return sandbox.Pushed{}, err
+}
+
+func (c tarCarrier) Pull(ctx context.Context, opts transfer.PullOptions) (transfer.Result, error) {
+	archive, err := c.probe.Script(ctx, fmt.Sprintf("cd %s; echo garbled >plain; tar -c .", opts.Dir))
+	if err != nil {
+		return transfer.Result{}, err
+	}
+	unpack := lab.Operator.Command("sh", "-ec", `mkdir -p "$0"; tar -xpC "$0"`, opts.Dest)
+	unpack.Stdin = strings.NewReader(archive)
+	return transfer.Result{}, unpack.Run()
+}
+
+// botched runs a script in place of a revert or a rebuild.
+type botched struct {
+	controls
+	run    *run
+	script string
+}
+
+func (b botched) rebuild(ctx context.Context) error { return b.revert(ctx) }
+
+func (b botched) revert(ctx context.Context) error {
+	_, err := b.run.probe.Script(ctx, b.script)
+	return err
+}

@@ -1,0 +1,163 @@
+package checks
+
+// Most of these tests break something and watch a check go red. For the network
+// a namespace takes the guest's place, and the test the warden's, so that
+// nothing mends what it breaks.
+//
+//	stand-in --- guard --- operator --- router --- Internet
+//	                        |      `--- LAN
+//	                        `========== canaries
+
+import (
+	"context"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/paddock/paddock/firewall"
+	"github.com/paddock/paddock/internal/chronicle"
+	"github.com/paddock/paddock/internal/lab"
+	"github.com/paddock/paddock/internal/names"
+	"github.com/paddock/paddock/internal/operator"
+	"github.com/paddock/paddock/internal/probe"
+	"github.com/paddock/paddock/internal/sandbox"
+	"github.com/paddock/paddock/internal/settings"
+)
+
+func TestMain(m *testing.M) { lab.Main(m, lab.WithImage, lab.WithLibvirt) }
+
+var labTargets = Options{
+	Internet:  Target{lab.WebName, lab.EchoPort},
+	Forbidden: []Target{{lab.RebindName, lab.EchoPort}},
+}
+
+// reds maps patterns of checks that have to fail to a part of their evidence,
+// which tells the expected failure from any other.
+type reds map[string]string
+
+func (want reds) checks() []Check { return must(Catalogue(slices.Collect(maps.Keys(want))...)) }
+
+// wantRed spares the long waits that a real run allows for a busy host. One that
+// is cut too short fails for the wrong reason, and gets more time.
+func wantRed(t *testing.T, r *run, want reds) {
+	t.Helper()
+	defer func(usual time.Duration) { r.patience = usual }(r.patience)
+	for pattern, part := range want {
+		for _, c := range must(Catalogue(pattern)) {
+			var got Result
+			if !slices.ContainsFunc([]time.Duration{50 * time.Millisecond, time.Second, 10 * time.Second}, func(patience time.Duration) bool {
+				r.patience = patience
+				got = r.judge(t.Context(), c)
+				return got.Status == Failed && strings.Contains(got.Evidence, part)
+			}) {
+				t.Errorf("%s %s: %s; want it to fail with %q", c.ID, got.Status, got.Evidence, part)
+			} else if got.Remedy == "" || strings.Contains(got.Remedy, " NAME") {
+				t.Errorf("%s has the remedy %q", c.ID, got.Remedy)
+			}
+		}
+	}
+}
+
+func wantGreen(t *testing.T, r *run, checks []Check) {
+	t.Helper()
+	results := r.judgeAll(t.Context(), slices.DeleteFunc(slices.Clone(checks), isDisruptive))
+	for _, c := range checks {
+		if c.Disruptive {
+			results = append(results, r.judge(t.Context(), c))
+		}
+	}
+	for _, got := range results {
+		if got.Status != Passed {
+			t.Errorf("with nothing broken, %s %s: %s", got.ID, got.Status, got.Evidence)
+		}
+	}
+}
+
+// A standIn is a run on a namespace behind a real guard.
+type standIn struct {
+	*run
+	controls // for what a namespace cannot do
+	t        *testing.T
+	// damage, if set, is done again whenever a check has the guard mended.
+	damage func()
+}
+
+func newStandIn(t *testing.T) *standIn {
+	files := lab.Home().Guest(names.Guest(lab.UniqueName("c")))
+	g := &sandbox.Guest{Files: files, Settings: settings.Settings{Name: files.Name, Slot: must(firewall.FreeSlot(nil))}}
+	s := &standIn{run: newRun(t.Context(), g, labTargets), t: t}
+	s.scratch = s
+	t.Cleanup(func() { check(t, s.guard().Lower()) })
+	check(t, chronicle.Prepare(files, operator.Current()))
+	check(t, s.guard().Raise(firewall.Policy{}))
+	guest := lab.StandIn(t, g.Settings.Slot)
+	check(t, s.guard().AdoptTap())
+	server := must(guest.Listen(s.sshAddr.String()))
+	s.probe = probe.Start(func(stdin io.Reader, stdout io.Writer) error {
+		cmd := guest.Command("paddock", "probe")
+		cmd.Stdin, cmd.Stdout = stdin, stdout
+		return cmd.Run()
+	})
+	t.Cleanup(func() {
+		server.Close()
+		<-s.probe.Close()
+		check(t, s.close())
+	})
+	must(s.network())
+	s.reset(firewall.Policy{}, nil)
+	return s
+}
+
+// reset mends everything, and then does new damage.
+func (s *standIn) reset(p firewall.Policy, damage func()) {
+	s.Settings.Policy, s.damage = p, damage
+	check(s.t, s.startWarden(s.t.Context()))
+}
+
+func (s *standIn) setPolicy(ctx context.Context, p firewall.Policy) error {
+	s.Settings.Policy = p
+	return s.startWarden(ctx)
+}
+
+func (s *standIn) stopWarden(context.Context) error { return s.guard().Revoke() }
+
+func (s *standIn) startWarden(context.Context) error {
+	if err := s.guard().Apply(s.Settings.Policy); err != nil {
+		return err
+	}
+	s.sh(firewall.GuardLayer, "nft 'flush set inet paddock lease; add element inet paddock lease { ipv4 timeout 1h }'")
+	if s.damage != nil {
+		s.damage()
+	}
+	return nil
+}
+
+// sh runs a script in a layer's namespace.
+func (s *standIn) sh(layer firewall.Layer, script string) string {
+	cmd := lab.Operator.Command("sh", "-ec", script)
+	if layer == firewall.GuardLayer {
+		cmd = lab.Operator.Command("nsenter", "--net=/run/netns/paddock-"+s.guard().Name, "sh", "-ec", script)
+	}
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		s.t.Errorf("%s: %v\n%s", script, err, out)
+	}
+	return string(out)
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
