@@ -85,7 +85,7 @@ func remove(ctx context.Context, files paths.Guest) error {
 		return fmt.Errorf("destroy the scratch guest %s: %w", files.Name, err)
 	}
 	var err error
-	for _, path := range []string{files.Work(), files.Keys(), files.Chronicle(), files.Run(), files.Lock()} {
+	for _, path := range []string{files.Work(), files.Keys(), files.Chronicle(), files.Exposed(), files.Run(), files.Lock()} {
 		err = errors.Join(err, os.RemoveAll(path))
 	}
 	return err

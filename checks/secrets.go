@@ -55,8 +55,7 @@ func (w wanted) notIn(place string, data []byte) error {
 
 // An extent is a stretch of a file, to be read as plain bytes.
 type extent struct {
-	place      string
-	file       io.ReaderAt
+	file       *os.File
 	start, end int64
 }
 
@@ -76,14 +75,14 @@ func (w wanted) search(ctx context.Context, extents []extent) (string, error) {
 		for at := e.start; at < e.end; at += step {
 			n, err := e.file.ReadAt(buf[:min(int64(len(buf)), e.end-at)], at)
 			if err != nil && !errors.Is(err, io.EOF) {
-				return "", remedied(fmt.Errorf("read %s: %w", e.place, err), "Run the check again.")
+				return "", remedied(fmt.Errorf("read %s: %w", e.file.Name(), err), "Run the check again.")
 			}
-			if err := errors.Join(ctx.Err(), w.notIn(e.place, buf[:n])); err != nil {
+			if err := errors.Join(ctx.Err(), w.notIn(e.file.Name(), buf[:n])); err != nil {
 				return "", err
 			}
 		}
 	}
-	return fmt.Sprintf("the host searched %s for %d secrets", total, len(w)), nil
+	return fmt.Sprintf("the host searched %s for %s", total, plural(len(w), "secret")), nil
 }
 
 func searchEnvironment(ctx context.Context, r *run, w wanted) (string, error) {
@@ -91,7 +90,7 @@ func searchEnvironment(ctx context.Context, r *run, w wanted) (string, error) {
 	if err != nil {
 		return "", remedied(err, agentChecks.remedy)
 	}
-	return fmt.Sprintf("the host searched a session's variables for %d secrets", len(w)), w.notIn("the guest's environment", []byte(env))
+	return fmt.Sprintf("the host searched a session's variables for %s", plural(len(w), "secret")), w.notIn("the guest's environment", []byte(env))
 }
 
 func searchDisks(ctx context.Context, r *run, w wanted) (string, error) {
@@ -102,7 +101,7 @@ func searchDisks(ctx context.Context, r *run, w wanted) (string, error) {
 			return "", err
 		}
 		defer disk.Close()
-		for e := (extent{place: path, file: disk}); ; extents = append(extents, e) {
+		for e := (extent{file: disk}); ; extents = append(extents, e) {
 			if e.start, err = disk.Seek(e.end, unix.SEEK_DATA); errors.Is(err, unix.ENXIO) {
 				break
 			} else if err != nil {

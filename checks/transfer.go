@@ -154,7 +154,7 @@ func leftBehind(names ...string) func(context.Context, *run, pulled) (string, er
 				return "", fmt.Errorf("the pull never met %s, so nothing is proved", name)
 			}
 		}
-		return fmt.Sprintf("the guest offered %s, and the host took none of it", listed(names)), nil
+		return fmt.Sprintf("the guest offered %s, which the host did not take", strings.Join(names, " and ")), nil
 	}
 }
 
