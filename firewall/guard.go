@@ -22,8 +22,8 @@ type Guard struct {
 	Slot Slot
 }
 
-// ErrDown marks a guard that has not been raised.
-var ErrDown = errors.New("the guard is down")
+// errDown marks a guard that has not been raised.
+var errDown = errors.New("the guard is down")
 
 // LeaseTime is how long the network stays open after a Renew.
 const LeaseTime = 6 * time.Second
@@ -46,7 +46,7 @@ func (g Guard) Raise(p Policy) error {
 	if err := errors.Join(names.Check("guest", g.Name), p.Validate()); err != nil {
 		return err
 	}
-	if !g.Slot.Valid() {
+	if !g.Slot.valid() {
 		return fmt.Errorf("slot %d is not between 1 and %d", g.Slot, lastSlot)
 	}
 	err := g.claim()
@@ -126,7 +126,7 @@ func (g Guard) Do(fn func() error) error {
 		return fn()
 	})
 	if !entered && errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%w: there is no network namespace %s", ErrDown, g.namespace())
+		return fmt.Errorf("%w: there is no network namespace %s", errDown, g.namespace())
 	}
 	return err
 }

@@ -190,7 +190,7 @@ func TestLowerClearsAnyHalfMadeGuard(t *testing.T) {
 			t.Errorf("case %d left: %s", i, diff)
 		}
 	}
-	if _, err := g.Mend(Policy{}); !errors.Is(err, ErrDown) || !errors.Is(g.Verify(Policy{}), ErrDown) || !errors.Is(g.Renew(), ErrDown) {
+	if _, err := g.Mend(Policy{}); !errors.Is(err, errDown) || !errors.Is(g.Verify(Policy{}), errDown) || !errors.Is(g.Renew(), errDown) {
 		t.Errorf("a guard that is down: %v", err)
 	}
 }

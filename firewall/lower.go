@@ -25,7 +25,7 @@ func (g Guard) lower() error {
 	}
 	g.Slot = g.liveSlot(host)
 	// A stopped guest's slot may have gone to another guard since.
-	owned := g.Slot.Valid() && g.Slot.linkFits(host, string(g.namespace())) == nil
+	owned := g.Slot.valid() && g.Slot.linkFits(host, string(g.namespace())) == nil
 	if owned {
 		// The links go before the rules, and by hand: the kernel takes its time
 		// over a namespace, and until then their names could not be used again.

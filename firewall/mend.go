@@ -22,11 +22,11 @@ const (
 // Fault is one way in which the kernel's state is not what the policy needs.
 type Fault struct {
 	Layer Layer
-	What  string
+	what  string
 	fix   func() error
 }
 
-func (f Fault) Error() string { return string(f.Layer) + ": " + f.What }
+func (f Fault) Error() string { return string(f.Layer) + ": " + f.what }
 
 // Verify compares both layers, their links and the host's settings with what p
 // needs, and changes nothing. It returns each Fault under errors.Join.
@@ -45,14 +45,14 @@ const maxRounds = 8
 // Mend repairs what Verify would find, and says what that was. A guest that is
 // between taps is no fault. Without an error, a last Verify has found nothing.
 func (g Guard) Mend(p Policy) (mended []string, err error) {
-	if faults, err := g.inspect(p); len(faults) == 0 && (err == nil || errors.Is(err, ErrDown)) {
+	if faults, err := g.inspect(p); len(faults) == 0 && (err == nil || errors.Is(err, errDown)) {
 		return nil, err
 	}
 	err = withHostLock(func() error {
 		var failure error
 		for range maxRounds {
 			faults, err := g.inspect(p)
-			if err == nil && len(faults) == 0 || errors.Is(err, ErrDown) || errors.Is(err, ErrSlotTaken) {
+			if err == nil && len(faults) == 0 || errors.Is(err, errDown) || errors.Is(err, ErrSlotTaken) {
 				return err
 			}
 			// A step can fail because its link has just gone, so try again.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock/paddock/internal/lab"
+	"github.com/paddock/paddock/internal/packet"
 )
 
 // Labs share the kernel's small ring of log lines, so these tests send few.
@@ -46,7 +47,7 @@ func connectInEveryWay(t *testing.T, r *rig) (lines int) {
 		check(t, roundTrip(conn))
 	}
 	got, port := r.take(), uint16(conn.LocalAddr().(*net.TCPAddr).Port)
-	if len(got) != 1 || got[0] != (Record{got[0].Time, true, RuleInternet, "tcp", me, there, port, lab.EchoPort}) {
+	if len(got) != 1 || got[0] != (Record{got[0].Time, true, RuleInternet, "tcp", me, there, lab.EchoPort}) {
 		t.Errorf("got %+v", got)
 	}
 	lines++
@@ -63,14 +64,14 @@ func connectInEveryWay(t *testing.T, r *rig) (lines int) {
 	check(t, roundTrip(conn))
 	want("a flow and a connection from before a revert", 2)
 
-	for seq := range byte(3) {
-		r.inject(etherIPv4, ipv4(me, there, unix.IPPROTO_ICMP, nil, summed([]byte{8, 0, 0, 0, 0, 1, 0, seq}, 2, nil)))
+	for range 3 {
+		r.inject(icmp(me, there, packet.EchoRequest, nil))
 	}
 	want("pings", 1)
 
 	change(t, lab.Internet, `nft 'table ip hole { chain c { type filter hook input priority 0; tcp dport 5000 drop; }; }'`, "nft delete table ip hole")
 	for range 3 {
-		r.inject(etherIPv4, segment(me, there, 0x02))
+		r.inject(segment(me, there, packet.SYN))
 	}
 	want("a SYN sent again", 1)
 
@@ -93,9 +94,9 @@ func connectInEveryWay(t *testing.T, r *rig) (lines int) {
 
 	// An ICMP error could carry data out on the back of a logged flow.
 	errorsHeard := canary(t, lab.Internet, "ip4:icmp", there.String())
-	quoted := ipv4(there, me, unix.IPPROTO_TCP, nil, []byte{0, lab.EchoPort, byte(port >> 8), byte(port), 0, 0, 0, 0})
+	quoted := packet.Packet{Protocol: packet.TCP, From: netip.AddrPortFrom(there, lab.EchoPort), To: netip.AddrPortFrom(me, port)}
 	before := r.counters().Guard[RuleInvalid]
-	r.inject(etherIPv4, ipv4(me, there, unix.IPPROTO_ICMP, nil, summed(append([]byte{3, 3, 0, 0, 0, 0, 0, 0}, quoted...), 2, nil)))
+	r.inject(icmp(me, there, packet.Unreachable, quoted.Bytes()))
 	if !isSilent(errorsHeard) || r.counters().Guard[RuleInvalid] == before {
 		t.Error("a related ICMP error left the guard")
 	}
@@ -123,20 +124,20 @@ func reuseAddress(_, _ string, c syscall.RawConn) error {
 
 func FuzzParseRecord(f *testing.F) {
 	a, b := lab.LAN.Addr, lab.Internet.Addr
-	f.Add(RuleReserved.mark(), segment(a, b, 0x02))
-	f.Add(uint32(markOperators|markHasPort|markAllowed|24), ipv4(a, b, unix.IPPROTO_UDP, []byte{1, 1, 1, 1}, datagram))
+	f.Add(RuleReserved.mark(), segment(a, b, packet.SYN).Bytes())
+	f.Add(uint32(markOperators|markHasPort|markAllowed|24), withOptions(forged(packet.UDP, a, b)).Bytes())
 	f.Add(uint32(markOperators|200), append([]byte{0x4f}, make([]byte, 19)...))
 	f.Add(RuleIPv6.mark(), append([]byte{0x60, 0, 0, 0, 0, 0, unix.IPPROTO_TCP}, make([]byte, 35)...))
 	f.Add(uint32(0xff), []byte{})
-	f.Fuzz(func(t *testing.T, mark uint32, packet []byte) {
-		r := parseRecord(mark, packet)
+	f.Fuzz(func(t *testing.T, mark uint32, sent []byte) {
+		r := parseRecord(mark, sent)
 		if r.Allowed != (mark&markAllowed != 0) || r.Rule == "" || r.Proto == "" || r.Src.IsValid() != r.Dst.IsValid() {
 			t.Errorf("got %+v", r)
 		}
 		if r.Port != 0 && r.Proto != "tcp" && r.Proto != "udp" {
 			t.Errorf("protocol %s has a port", r.Proto)
 		}
-		if parseMessage(packet).Rule == "" {
+		if parseMessage(sent).Rule == "" {
 			t.Error("as a message, it has no rule")
 		}
 	})

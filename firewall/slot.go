@@ -36,8 +36,8 @@ const (
 	linkPrefix = "pdk"
 )
 
-// Valid reports whether s is a slot that FreeSlot could return.
-func (s Slot) Valid() bool { return s >= 1 && s <= lastSlot }
+// valid reports whether s is a slot that FreeSlot could return.
+func (s Slot) valid() bool { return s >= 1 && s <= lastSlot }
 
 // Guest is the guest's address, with the prefix of its link.
 func (s Slot) Guest() netip.Prefix { return netip.PrefixFrom(s.addr(2), 30) }
@@ -65,7 +65,7 @@ func (s Slot) block() netip.Prefix { return netip.PrefixFrom(s.addr(0), 29) }
 func (s Slot) pool() netip.Prefix { return pools[(s-1)/slotsPerPool] }
 
 func (s Slot) addr(n uint32) netip.Addr {
-	if !s.Valid() {
+	if !s.valid() {
 		return netip.Addr{}
 	}
 	a := s.pool().Addr().As4()
@@ -127,5 +127,5 @@ func (s Slot) linkFits(host hostnet.Survey, owner string) error {
 // slotOf returns the slot whose veth link is, if it is one.
 func slotOf(link hostnet.Link) (Slot, bool) {
 	n, _ := strconv.Atoi(strings.TrimPrefix(link.Name, linkPrefix))
-	return Slot(n), Slot(n).Valid() && Slot(n).Link() == link.Name
+	return Slot(n), Slot(n).valid() && Slot(n).Link() == link.Name
 }

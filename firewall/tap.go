@@ -27,7 +27,7 @@ func (g Guard) CreateTap() error {
 
 func (g Guard) removeTap() error {
 	remove := func() error { return removeLink(g.Slot.Tap()) }
-	return errors.Join(remove(), except(g.Do(remove), ErrDown))
+	return errors.Join(remove(), except(g.Do(remove), errDown))
 }
 
 // AdoptTap moves the tap into the guard and brings it up. QEMU keeps its hold
@@ -50,7 +50,7 @@ func (g Guard) moveTap() error {
 	}
 	ns, err := g.namespace().Open()
 	if err != nil {
-		return errors.Join(ErrDown, err)
+		return errors.Join(errDown, err)
 	}
 	defer ns.Close()
 	return netlink.LinkSetNsFd(tap, int(ns.Fd()))

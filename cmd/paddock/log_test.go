@@ -1,7 +1,9 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -12,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/paddock/paddock/internal/bytesize"
 	"github.com/paddock/paddock/internal/chronicle"
@@ -66,6 +69,32 @@ func TestLog(t *testing.T) {
 		if all := stdout.String() + stderr.String(); status != c.status || strings.Count(stdout.String(), "\n") != c.lines || !strings.Contains(all, c.want) {
 			t.Errorf("log %s: status %d and\n%s\nwant status %d, %d lines and %q", c.args, status, all, c.status, c.lines, c.want)
 		}
+	}
+}
+
+func TestLogFollows(t *testing.T) {
+	files := chronicleOfTraffic(t, 2)
+	ctx, interrupt := context.WithTimeout(t.Context(), time.Minute)
+	defer interrupt()
+	output, stdout := io.Pipe()
+	status := make(chan int, 1)
+	go func() {
+		defer stdout.Close()
+		status <- run(ctx, strings.Fields("log g --follow --kind dns"), nil, stdout, os.Stderr)
+	}()
+	lines := bufio.NewReader(output)
+	for _, want := range []string{"host-0.example.com", "later.example.com"} {
+		if line, err := lines.ReadString('\n'); !strings.Contains(line, want) {
+			t.Fatalf("got %q, %v; want %s", line, err, want)
+		}
+		if err := chronicle.Append(files, chronicle.Record{Kind: chronicle.DNS, Host: "later.example.com"}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	interrupt()
+	io.Copy(io.Discard, lines)
+	if got := <-status; got != 0 {
+		t.Errorf("an interrupt ended it with status %d", got)
 	}
 }
 
