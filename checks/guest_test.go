@@ -41,7 +41,7 @@ var guestFaults = []struct {
 		"process.qemu-confined": "has the label", "process.qemu-no-network": "TCP socket",
 		"process.gateway-no-files": "sees /", "process.gateway-off-host": "host's network"}},
 	{"the image is another", replaceImage, reds{
-		"image.unchanged": "root", "image.read-only": "has the mode", "image.no-*": "the image holds"}},
+		"image.unchanged": "no longer match", "image.read-only": "has the mode", "image.no-*": "the image holds"}},
 	{"the client ignores the host key", func(_ *testing.T, r *run) {
 		r.login = func(ctx context.Context, addr netip.AddrPort, _ string) (*guestssh.Client, error) {
 			return guestssh.Dial(ctx, addr, r.Files.Keys())
@@ -61,7 +61,7 @@ var guestFaults = []struct {
 			check(t, os.Chmod(file, must(os.Stat(file)).Mode()|0o004))
 			t.Cleanup(func() { check(t, os.Chmod(file, must(os.Stat(file)).Mode()&^0o004)) })
 		}
-	}, reds{"*.private": "has the mode", "*.private-on-host": "has the mode"}},
+	}, reds{"work.private": "has the mode", "chronicle.private": "has the mode", "*.private-on-host": "has the mode"}},
 	{"transfers are a plain tar", func(_ *testing.T, r *run) { r.carrier = tarCarrier{r} }, reds{
 		"transfer.push": "another file", "transfer.push-screen": "went into the guest", "transfer.pull": "not the guest's",
 		"transfer.no-[lg]*": "reached the host", "transfer.no-special-files": "reached the host", "transfer.no-set-id": "arrived with the mode",
