@@ -19,16 +19,6 @@ const (
 	Offline  Mode = "offline"
 )
 
-// UnmarshalText refuses an empty mode, which would otherwise stand for Internet
-// in a file whose author left it to be filled in. Validate judges the rest.
-func (m *Mode) UnmarshalText(text []byte) error {
-	if len(text) == 0 {
-		return fmt.Errorf("it is empty: write %s or %s", Internet, Offline)
-	}
-	*m = Mode(text)
-	return nil
-}
-
 // Policy is what the operator decides about a guest's traffic. The zero value
 // gives the Internet and nothing else, under the default caps.
 type Policy struct {

@@ -110,7 +110,7 @@ func TestPolicyInFiles(t *testing.T) {
 	if !reflect.DeepEqual(fromTOML, want) || !reflect.DeepEqual(fromJSON, want) {
 		t.Errorf("got %v from TOML and %v from JSON, want %v", fromTOML, fromJSON, want)
 	}
-	for text, want := range map[string]string{"\nallow = [\"nas\"]": "guest.toml:2: allow", "bandwidth = 20": "bandwidth", `mode = ""`: "mode: it is empty"} {
+	for text, want := range map[string]string{"\nallow = [\"nas\"]": "guest.toml:2: allow", "bandwidth = 20": "bandwidth"} {
 		var p Policy
 		_, err := tomlfile.Decode("guest.toml", []byte(text), &p)
 		if err == nil {

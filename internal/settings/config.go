@@ -49,7 +49,11 @@ func ReadConfig(path string) (Config, error) {
 	if err != nil {
 		return c, err
 	}
-	return c, c.Check(func(key string, problem error) error { return file.Errorf(key, "%v", problem) })
+	// Left to be filled in, it would stand for the default and open the Internet.
+	if file.Has("policy.mode") && c.Policy.Mode == "" {
+		err = file.Errorf("policy.mode", "it is empty: write %s or %s", firewall.Internet, firewall.Offline)
+	}
+	return c, errors.Join(err, c.Check(func(key string, problem error) error { return file.Errorf(key, "%v", problem) }))
 }
 
 // Check reports every bad value at once, each worded by blame.

@@ -76,3 +76,11 @@ func TestConfigReportsEveryBadValueWithItsLine(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEmptyModeIsNotTheInternet(t *testing.T) {
+	path := t.TempDir() + "/guest.toml"
+	check(t, os.WriteFile(path, []byte("[policy]\nmode = \"\"\n"), 0o600))
+	if _, err := ReadConfig(path); err == nil || err.Error() != path+":2: policy.mode: it is empty: write internet or offline" {
+		t.Errorf("got %v", err)
+	}
+}

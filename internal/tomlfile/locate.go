@@ -44,6 +44,16 @@ func (f *File) keys() iter.Seq2[string, int] {
 	}
 }
 
+// Has reports whether a line of the file starts with the dotted key.
+func (f *File) Has(key string) bool {
+	for k := range f.keys() {
+		if k == key {
+			return true
+		}
+	}
+	return false
+}
+
 // lineOf returns the line of key or of the nearest thing that holds it, or 0.
 func (f *File) lineOf(key string) (line int) {
 	longest := 0
