@@ -28,7 +28,7 @@ const (
 func bootTimeout(accel vm.Accel, fresh bool) time.Duration {
 	switch {
 	case accel == vm.KVM:
-		return 2 * time.Minute
+		return 5 * time.Minute
 	case fresh:
 		return 20 * time.Minute
 	}

@@ -144,8 +144,9 @@ func (t *turn) guarded(ctx context.Context, startPaused step) error {
 		step{"create the tap", guard.CreateTap},
 		startPaused,
 		step{"move the tap behind the guard", guard.AdoptTap},
-		step{"resume", func() error { return t.machine.Resume(ctx) }},
+		// On a busy host, a booting guest could starve its warden of the time to start.
 		step{"start the warden", func() error { return warden.Ensure(ctx, t.Files) }},
+		step{"resume", func() error { return t.machine.Resume(ctx) }},
 	)
 }
 
