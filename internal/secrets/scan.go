@@ -10,6 +10,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -53,6 +56,10 @@ func Scan(name string, r io.Reader) ([]Finding, error) {
 			return nil, fmt.Errorf("scan %s: %w", name, err)
 		}
 		text := window[:kept+n]
+		if from == 0 && isUTF16(text) {
+			whole := io.MultiReader(bytes.NewReader(text), r)
+			return Scan(name, transform.NewReader(whole, unicode.BOMOverride(transform.Nop)))
+		}
 		to := len(text)
 		if !last {
 			to -= lookAhead
@@ -67,6 +74,12 @@ func Scan(name string, r io.Reader) ([]Finding, error) {
 		copy(window[:], text[to-lookBehind:])
 	}
 	return found.list, nil
+}
+
+// isUTF16 goes by the byte order mark. Other files skip the decoder, which would
+// copy them in small pieces.
+func isUTF16(start []byte) bool {
+	return bytes.HasPrefix(start, []byte{0xff, 0xfe}) || bytes.HasPrefix(start, []byte{0xfe, 0xff})
 }
 
 // fill reads until buf is full. Unlike io.ReadFull it keeps the end of the

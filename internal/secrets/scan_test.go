@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"go/build"
 	"io"
 	"math/rand/v2"
@@ -73,6 +74,11 @@ func TestEveryFormatIsFoundWhereverItStands(t *testing.T) {
 	}
 }
 
+// asUTF16 encodes ASCII text as PowerShell's > does.
+func asUTF16(text string) string {
+	return "\xff\xfe" + strings.Join(strings.Split(text, ""), "\x00") + "\x00"
+}
+
 func TestScan(t *testing.T) {
 	pkcs8, openssh := pemKeys(t)
 	inJSON, _ := json.Marshal(map[string]string{"private_key": pkcs8})
@@ -81,6 +87,8 @@ func TestScan(t *testing.T) {
 		{"notes.txt", "one\ntwo\n" + openssh, "3: private key"},
 		{"service-account.json", string(inJSON), "1: private key"},
 		{"values.yaml", "key: |\n  " + strings.ReplaceAll(pkcs8, "\n", "\r\n  "), "2: private key"},
+		{"notepad.txt", asUTF16("one\r\n" + githubToken()), "2: GitHub token"},
+		{"long.txt", asUTF16(strings.Repeat("\n", windowSize) + openssh), fmt.Sprint(windowSize+1, ": private key")},
 		{"cut-short.pem", openssh[:150], "1: private key"},
 		{"parser.go", `const header = "-----BEGIN PRIVATE KEY-----"`, ""},
 		{"manual.md", strings.Replace(openssh, "\n-----END", "...\n-----END", 1), ""},

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/term"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/paddock/paddock/internal/broker"
 	"github.com/paddock/paddock/internal/operator"
@@ -30,8 +32,8 @@ type Source struct {
 	Stderr  io.Writer
 }
 
-// Read returns the value, without the white space and byte order mark that
-// editors and echo add.
+// Read returns the value, without the white space that editors and echo add.
+// A byte order mark, which PowerShell writes, says how it is encoded.
 func (s Source) Read(ctx context.Context) (string, error) {
 	read, from := s.readStdin, "standard input"
 	if s.File != "" {
@@ -41,7 +43,7 @@ func (s Source) Read(ctx context.Context) (string, error) {
 	}
 	value, err := read(ctx)
 	if err == nil {
-		value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff"))
+		value = strings.TrimSpace(value)
 		err = broker.CheckValue(value)
 	}
 	if err != nil {
@@ -109,7 +111,7 @@ func (s Source) readCommand(ctx context.Context) (string, error) {
 
 func readBounded(r io.Reader) ([]byte, error) {
 	const limit = 2 * broker.MaxValue // with room for white space
-	data, err := io.ReadAll(io.LimitReader(r, limit))
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), limit))
 	if len(data) == limit {
 		err = fmt.Errorf("the value is longer than %d bytes", broker.MaxValue)
 	}

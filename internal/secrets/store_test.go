@@ -122,7 +122,7 @@ func TestBadSecretsNameTheFieldAndNotTheValue(t *testing.T) {
 func TestSources(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "key")
 	check(t, os.WriteFile(file, []byte("\ufeffthe-value\r\n"), 0o600))
-	for _, s := range []Source{{File: file}, {Command: "echo the-value"}, {Stdin: strings.NewReader(" the-value\n")}} {
+	for _, s := range []Source{{File: file}, {Command: "echo the-value"}, {Stdin: strings.NewReader(" the-value\n")}, {Stdin: strings.NewReader(asUTF16("the-value\r\n"))}} {
 		if got, err := s.Read(t.Context()); got != "the-value" || err != nil {
 			t.Errorf("%+v: got %q, %v", s, got, err)
 		}
