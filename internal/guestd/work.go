@@ -13,9 +13,7 @@ import (
 // disk is a sparse file, so what was never written is zero already.
 const workOptions = "discard,noinit_itable,no_prefetch_block_bitmaps,errors=remount-ro"
 
-const repairAdvice = "repair it in the guest with `e2fsck -y " + workDevice + "`, then run `paddock up`"
-
-var errWorkErrors = errors.New(workDir + " has errors and is read-only: unmount it, " + repairAdvice)
+var errWorkErrors = errors.New(workDir + " has errors and is read-only")
 
 // mountWork never repairs or formats: what to do with a damaged disk is for its
 // owner to say.
@@ -43,7 +41,7 @@ func mountWork(v volume) error {
 	}
 	switch {
 	case err != nil:
-		return fmt.Errorf("%s cannot be mounted (%w) and was left as it is: %s", v.dir, err, repairAdvice)
+		return fmt.Errorf("%s cannot be mounted (%w) and was left as it is", v.dir, err)
 	case super.hasErrors:
 		return errWorkErrors
 	}

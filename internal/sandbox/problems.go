@@ -24,7 +24,7 @@ func Degraded(name names.Guest, reason string) Problem {
 	return Problem{
 		Cause: "degraded: " + reason,
 		Remedy: fmt.Sprintf("Nothing has been formatted. Save the disk with `sudo paddock work backup %[1]s FILE`, "+
-			"repair it with `paddock exec %[1]s -- e2fsck -y /dev/vdb`, then run `sudo paddock up %[1]s`.", name),
+			"repair it with `paddock exec %[1]s --dir / -- sh -c 'umount -Aq /dev/vdb; e2fsck -y /dev/vdb'`, then run `sudo paddock up %[1]s`.", name),
 	}
 }
 
