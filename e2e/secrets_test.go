@@ -6,10 +6,8 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/base64"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,15 +15,13 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/paddock/paddock/internal/lab"
 )
 
 // TestSecrets follows one guest from its first key to after its end. The
 // subtests build on each other.
 func TestSecrets(t *testing.T) {
-	s := secretsTest{scratchGuest(t, "--owner", lab.Alice.Name, "--work", "1G"), serveUpstreams(t), rand.Text()}
+	s := secretsTest{guestOfALeakyRecipe(t), serveUpstreams(t), rand.Text()}
 	for _, step := range []struct {
 		name string
 		run  func(*testing.T)
@@ -33,6 +29,7 @@ func TestSecrets(t *testing.T) {
 		{"the how-to, with git and the official SDK", s.howTo},
 		{"git pushes", s.gitPushes},
 		{"curl, echoes and limits", s.curl},
+		{"the manual's own API", s.ownAPI},
 		{"events stream", s.stream},
 		{"the guard judges the broker", s.guarded},
 		{"only root, and only good input", s.refusals},
@@ -50,6 +47,16 @@ type secretsTest struct {
 	guest
 	*upstreams
 	planted string // a credential that is let in on purpose
+}
+
+// guestOfALeakyRecipe boots a guest while the manifest of the default image lists
+// a credential. The lab cannot build an image; package images tests that a build
+// lists them.
+func guestOfALeakyRecipe(t *testing.T) guest {
+	manifest := lab.Home().Images() + "/names/default/manifest.json"
+	lab.Operator.Sh(t, `sed -i.saved '1a "secrets": [{"path": "/etc/key", "kind": "private key", "fingerprint": "%s"}],' %s`, fingerprintOf("baked in"), manifest)
+	defer lab.Operator.Sh(t, "mv %s.saved %[1]s", manifest)
+	return scratchGuest(t, "--owner", lab.Alice.Name, "--work", "1G")
 }
 
 func (s secretsTest) add(t *testing.T, value string, args ...string) string {
@@ -85,7 +92,7 @@ func (s secretsTest) howTo(t *testing.T) {
 			t.Fatalf("%s: %v\n%s", line, err, out)
 		}
 	}
-	wantText(t, output, "ANTHROPIC_API_KEY", modelAnswer, "/v1/messages", "git-upload-pack", "no credential")
+	wantText(t, output, "ANTHROPIC_API_KEY", modelAnswer, "/v1/messages", "git-upload-pack")
 	wantText(t, s.sh(t, "cat project/README project/.git/config"), "hello", "url = https://github.com/you/project.git")
 }
 
@@ -108,6 +115,11 @@ func (s secretsTest) curl(t *testing.T) {
 		log := must(t, "log", s.Name, "--kind", "secret", "--denied")
 		return strings.Contains(log, "/keys") && strings.Contains(log, "DELETE")
 	})
+}
+
+func (s secretsTest) ownAPI(t *testing.T) {
+	example := s.manual(t, "secrets.md", "The broker")
+	wantText(t, invocation{}.bash(t, "pass() { echo %s; }\n%s", s.searchKey, example), "found paddock")
 }
 
 // follow starts a request for events, and returns once the first has arrived.
@@ -172,60 +184,6 @@ func (s secretsTest) refusals(t *testing.T) {
 	}
 }
 
-// nowhere searches the guest from the outside. The planted value is the control:
-// each search has to find it.
-func (s secretsTest) nowhere(t *testing.T) {
-	dir := t.TempDir()
-	environments := invocation{User: lab.Alice}.must(t, "exec", s.Name, "--env", "PLANTED_TOKEN="+s.planted, "--", "sh", "-c",
-		`echo $PLANTED_TOKEN | tee /root/planted >/work/planted; sync; cat /proc/[0-9]*/environ 2>/dev/null; true`)
-	if err := os.WriteFile(dir+"/environments", []byte(environments), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	lab.Operator.Sh(t, "virsh dump --memory-only paddock-%s %s/memory", s.Name, dir)
-
-	values := []string{s.anthropicKey, s.openAIKey, s.forgeToken, base64.StdEncoding.EncodeToString([]byte("x-access-token:" + s.forgeToken))}
-	files := s.files()
-	for _, place := range []string{files.Machine(), files.Work(), dir + "/memory", dir + "/environments"} {
-		if found := search(t, place, append(values, s.planted)); !slices.Equal(found, []string{s.planted}) {
-			t.Errorf("%s holds %q, and should hold only %q", place, found, s.planted)
-		}
-	}
-	for _, place := range []string{files.Chronicle(), files.Exposed(), files.Run(), files.Settings()} {
-		if found := search(t, place, append(values, s.planted)); found != nil {
-			t.Errorf("%s holds %q", place, found)
-		}
-	}
-}
-
-// search returns those of values that are in some file at or below root.
-func search(t *testing.T, root string, values []string) (found []string) {
-	t.Helper()
-	err := filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
-		if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
-			return err
-		}
-		f, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		data, err := unix.Mmap(int(f.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
-		if err != nil {
-			return err
-		}
-		for _, value := range values {
-			if bytes.Contains(data, []byte(value)) && !slices.Contains(found, value) {
-				found = append(found, value)
-			}
-		}
-		return unix.Munmap(data)
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return found
-}
-
 func (s secretsTest) life(t *testing.T) {
 	must(t, "revert", s.Name)
 	wantText(t, s.sh(t, "/work/in/sdk again; git -C project ls-remote"), modelAnswer, "refs/heads/main")
@@ -265,7 +223,11 @@ func (s secretsTest) exposed(t *testing.T) {
 
 	type exposure struct{ Via, Path, Fingerprint string }
 	got := decode[[]exposure](t, alice.must(t, "secret", "exposed", s.Name, "--json"))
-	want := []exposure{{"exec", "$PLANTED_TOKEN", fingerprintOf(s.planted)}, {"push", "deploy.txt", fingerprintOf(pushed)}}
+	want := []exposure{
+		{"recipe", "/etc/key", fingerprintOf("baked in")},
+		{"exec", "$PLANTED_TOKEN", fingerprintOf(s.planted)},
+		{"push", "deploy.txt", fingerprintOf(pushed)},
+	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

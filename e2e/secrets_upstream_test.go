@@ -37,16 +37,20 @@ func buildSDK(t *testing.T) string {
 	return program
 }
 
-// upstreams stands in, on the lab's Internet, for two model APIs and a forge.
+// upstreams stands in, on the lab's Internet, for three APIs and a forge.
 // Each refuses a request without its made-up key.
 type upstreams struct {
-	anthropicKey, openAIKey, forgeToken string
-	repositories                        string
-	proceed                             chan struct{} // lets /v1/events go on
+	anthropicKey, openAIKey, searchKey, forgeToken string
+	repositories                                   string
+	proceed                                        chan struct{} // lets /v1/events go on
 }
 
 func serveUpstreams(t *testing.T) *upstreams {
-	u := &upstreams{"sk-ant-" + rand.Text() + rand.Text(), "sk-proj-" + rand.Text() + rand.Text(), rand.Text(), t.TempDir(), make(chan struct{}, 1)}
+	u := &upstreams{
+		anthropicKey: "sk-ant-" + rand.Text() + rand.Text(), openAIKey: "sk-proj-" + rand.Text() + rand.Text(),
+		searchKey: rand.Text(), forgeToken: rand.Text(),
+		repositories: t.TempDir(), proceed: make(chan struct{}, 1),
+	}
 	lab.Operator.Sh(t, `cd %s; git init -q -b main seed; echo hello >seed/README; git -C seed add .
 		git -C seed -c user.name=t -c user.email=t@example.com commit -qm First; git clone -q --bare seed you/project.git`, u.repositories)
 
@@ -62,10 +66,12 @@ func serveUpstreams(t *testing.T) *upstreams {
 	}
 	anthropic := func(r *http.Request) bool { return r.Header.Get("X-Api-Key") == u.anthropicKey }
 	openAI := func(r *http.Request) bool { return r.Header.Get("Authorization") == "Bearer "+u.openAIKey }
+	searcher := func(r *http.Request) bool { return r.Header.Get("X-Api-Key") == u.searchKey }
 	forge := func(r *http.Request) bool { _, password, _ := r.BasicAuth(); return password == u.forgeToken }
 	handle("POST api.anthropic.com/v1/messages", anthropic, answerAsClaude)
 	handle("api.openai.com/v1/", openAI, func(w http.ResponseWriter, r *http.Request) { r.Header.Write(w) })
 	handle("api.openai.com/v1/events", openAI, u.events)
+	handle("GET api.example.com/v2/search", searcher, func(w http.ResponseWriter, r *http.Request) { fmt.Fprintln(w, "found", r.FormValue("q")) })
 	handle("github.com/", forge, u.git)
 
 	l, err := lab.Internet.Listen(lab.InternetSpare.String() + ":443")
@@ -75,7 +81,7 @@ func serveUpstreams(t *testing.T) *upstreams {
 	server := &http.Server{Handler: mux}
 	go server.Serve(tls.NewListener(l, lab.TLSConfig()))
 	t.Cleanup(func() { server.Close() })
-	for _, name := range []string{"api.anthropic.com", "api.openai.com", "github.com"} {
+	for _, name := range []string{"api.anthropic.com", "api.openai.com", "api.example.com", "github.com"} {
 		lab.SetDNS(t, name, lab.InternetSpare)
 	}
 	return u

@@ -62,6 +62,7 @@ func TestOwnerPushesAndPulls(t *testing.T) {
 	alice.bash(t, "diff -r p back/p")
 	alice.run(t, "pull", g.Name, "back", "--max-files", "0").wantFailure(t, 2, "--max-files")
 	asBob.run(t, "pull", g.Name, "back").wantFailure(t, 1, "belongs to another user")
+	asBob.run(t, "push", g.Name, "/etc/hostname").wantFailure(t, 1, "belongs to another user")
 }
 
 func TestTransfersUnderSudoAndAsRoot(t *testing.T) {
@@ -139,6 +140,17 @@ func TestKilledTransfersResume(t *testing.T) {
 		if r.Traffic > 5<<20+512<<10 {
 			t.Errorf("the second attempt moved %d bytes of 6 MiB", r.Traffic)
 		}
+	}
+}
+
+func TestTransfersShowProgressOnATerminal(t *testing.T) {
+	g, alice := transferDesk(t)
+	alice.bash(t, "head -c 2M /dev/urandom > big")
+	cmd, _, shown := onTerminal(t, "push", g.Name, alice.Dir+"/big", "--bwlimit", "1M")
+	shown.await(t, "Pushed 1 file")
+	wantText(t, shown.String(), "Pushing", "%")
+	if err := cmd.Wait(); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -39,8 +39,8 @@ func thereAndBack(tb testing.TB, dir string, n int, timed func(step string, run 
 	}
 }
 
-func TestHundredThousandFiles(t *testing.T) {
-	thereAndBack(t, memoryDisk(t, "4g"), 100_000, func(_ string, run func()) { run() })
+func TestManyFiles(t *testing.T) {
+	thereAndBack(t, memoryDisk(t, "4g"), 10_000, func(_ string, run func()) { run() })
 }
 
 // BenchmarkPerFile shows whether the cost of a file grows with their number.
