@@ -100,6 +100,8 @@ func TestPushHoldsBackCredentials(t *testing.T) {
 
 	r := alice.run(t, "push", g.Name, "leaky")
 	r.wantFailure(t, 1, "nothing was sent", "leaky/deploy:1", "--exclude", "--allow-secrets")
+	alice.bash(t, "mkdir .kube; echo 'users: []' > .kube/config")
+	alice.run(t, "push", g.Name, ".kube/config").wantFailure(t, 1, "config: credentials file")
 	g.wantOutput(t, "ls -A /work/in", "")
 	alice.must(t, "push", g.Name, "leaky", "--exclude", "deploy")
 	alice.must(t, "push", g.Name, "leaky", "--allow-secrets", "--dry-run")

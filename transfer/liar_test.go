@@ -151,9 +151,9 @@ func TestGuestThatDoesNoWork(t *testing.T) {
 		silence time.Duration
 		want    error
 	}{
-		"silent find":   {localGuest{find: silent}, 300 * time.Millisecond, ErrSilent},
-		"silent rsync":  {localGuest{find: says(listedTop + listedFile("f", 9)), rsync: silent}, 300 * time.Millisecond, ErrSilent},
-		"keeps alive":   {localGuest{find: says(listedTop + listedFile("f", 9)), rsync: endless(greeting, keepAlive)}, 500 * time.Millisecond, ErrSilent},
+		"silent find":   {localGuest{find: silent}, 300 * time.Millisecond, errSilent},
+		"silent rsync":  {localGuest{find: says(listedTop + listedFile("f", 9)), rsync: silent}, 300 * time.Millisecond, errSilent},
+		"keeps alive":   {localGuest{find: says(listedTop + listedFile("f", 9)), rsync: endless(greeting, keepAlive)}, 500 * time.Millisecond, errSilent},
 		"talks forever": {localGuest{rsync: endless(greeting, func(int) string { return strings.Repeat(message(strings.Repeat("x", 4000)), 16) })}, 0, ErrLimit},
 	} {
 		t.Run(name, func(t *testing.T) {

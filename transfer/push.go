@@ -164,7 +164,7 @@ func (p *push) show(ctx context.Context, items []*item, sent bool) error {
 	}
 	files := make([]Outgoing, len(items))
 	for i, it := range items {
-		files[i] = it.outgoing(sent)
+		files[i] = Outgoing{Path: it.path, Source: it.host, Sent: sent, item: it}
 	}
 	return p.screen(ctx, files)
 }

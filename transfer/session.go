@@ -27,6 +27,8 @@ const (
 	leastProgress = 1024
 )
 
+var errSilent = errors.New("the guest went silent")
+
 // A session is what a push and a pull have in common.
 type session struct {
 	Options // with the defaults filled in
@@ -91,7 +93,7 @@ func (s *session) watch(ctx context.Context, moved *atomic.Int64, check func() e
 				mark, quiet = now, -tick
 			}
 		}
-		fail(advice.Wrap(fmt.Errorf("%w: no progress for %s", ErrSilent, s.Silence),
+		fail(advice.Wrap(fmt.Errorf("%w: no progress for %s", errSilent, s.Silence),
 			"Run the command again to resume. If the guest is only slow, raise --max-silence."))
 	}()
 	return ctx, func() { fail(nil); <-done }

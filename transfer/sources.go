@@ -17,7 +17,6 @@ import (
 
 // A source is one of the things that the caller asked to push.
 type source struct {
-	given string // as the caller wrote it
 	real  string // absolute, and free of links
 	name  string // in the guest; "." for the contents of a folder
 	isDir bool
@@ -41,8 +40,7 @@ type item struct {
 // Outgoing is a regular file that a push sends.
 type Outgoing struct {
 	Path   string // in the guest's folder
-	Source string // on the host, starting as the caller wrote it
-	Size   int64
+	Source string // on the host: absolute, and free of links
 	// Sent marks a file that changed while it was being sent, and is being shown
 	// for the second time.
 	Sent bool
@@ -57,11 +55,6 @@ func (o Outgoing) Open() (io.ReadCloser, error) {
 		return nil, err
 	}
 	return f, nil
-}
-
-func (it *item) outgoing(sent bool) Outgoing {
-	source := filepath.Join(it.source.given, strings.TrimPrefix(it.host, it.source.real))
-	return Outgoing{Path: it.path, Source: source, Size: it.size, Sent: sent, item: it}
 }
 
 // open opens the very file that the walk found.
@@ -92,7 +85,7 @@ func newSource(given, as string, account confine.Account) (*source, error) {
 	if !info.IsDir() && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("cannot push %q: it is a %s", given, IsSpecial)
 	}
-	src := &source{given: given, name: filepath.Base(given), isDir: info.IsDir(), under: "."}
+	src := &source{name: filepath.Base(given), isDir: info.IsDir(), under: "."}
 	if strings.HasSuffix(given, "/") || src.name == ".." {
 		src.name = "."
 	}

@@ -28,12 +28,8 @@ const (
 // DefaultSilence leaves a busy guest time to read a large file.
 const DefaultSilence = 2 * time.Minute
 
-var (
-	// ErrLimit marks a transfer that was refused for its size or shape.
-	ErrLimit = errors.New("over a limit")
-	// ErrSilent marks a transfer that the guest stopped taking part in.
-	ErrSilent = errors.New("the guest went silent")
-)
+// ErrLimit marks a transfer that was refused for its size or shape.
+var ErrLimit = errors.New("over a limit")
 
 // Remote is a connection to a guest.
 type Remote interface {

@@ -49,7 +49,7 @@ func scanAll(ctx context.Context, files []transfer.Outgoing) ([]secrets.Finding,
 			}
 			defer f.Close()
 			defer context.AfterFunc(scanning, func() { _ = f.Close() })()
-			found[i], err = secrets.Scan(files[i].Path, f)
+			found[i], err = secrets.ScanFrom(files[i].Source, files[i].Path, f)
 			return err
 		})
 	}

@@ -43,11 +43,21 @@ type detector func(text []byte) iter.Seq[match]
 // credentials by name, and some folders hold only test fixtures.
 //
 // Scan uses constant memory, and does not look inside compressed data.
-func Scan(name string, r io.Reader) ([]Finding, error) {
+func Scan(name string, r io.Reader) ([]Finding, error) { return describe(name).scan(name, r) }
+
+// ScanFrom is Scan for a file that has the path source on this machine, which can
+// tell more than its name: ~/.kube/config, sent by itself, is just "config".
+func ScanFrom(source, name string, r io.Reader) ([]Finding, error) {
+	if file := describe(source); file.is != "" || isGitSettings(source) {
+		return file.scan(name, r)
+	}
+	return Scan(name, r)
+}
+
+func (file description) scan(name string, r io.Reader) ([]Finding, error) {
 	window := windows.Get().(*[windowSize]byte)
 	defer windows.Put(window)
 
-	file := describe(name)
 	found := findings{path: name, line: 1}
 	for from, kept := 0, 0; len(found.list) < MaxFindings; from, kept = lookBehind, lookBehind+lookAhead {
 		n, err := fill(r, window[kept:])
@@ -58,7 +68,7 @@ func Scan(name string, r io.Reader) ([]Finding, error) {
 		text := window[:kept+n]
 		if from == 0 && isUTF16(text) {
 			whole := io.MultiReader(bytes.NewReader(text), r)
-			return Scan(name, transform.NewReader(whole, unicode.BOMOverride(transform.Nop)))
+			return file.scan(name, transform.NewReader(whole, unicode.BOMOverride(transform.Nop)))
 		}
 		to := len(text)
 		if !last {

@@ -135,6 +135,16 @@ func TestScan(t *testing.T) {
 	}
 }
 
+func TestAFileSentByItselfIsStillKnownByItsPlace(t *testing.T) {
+	const text = "url = https://me:hunter2@example.com/p.git\n"
+	for source, want := range map[string]int{"/home/me/.kube/config": 1, "/home/me/p/.git/config": 1, "/home/me/.env": 1, "/home/me/p/config": 0} {
+		got, err := ScanFrom(source, "config", strings.NewReader(text))
+		if err != nil || len(got) != want || want > 0 && got[0].Path != "config" {
+			t.Errorf("%s: got %v, %v", source, got, err)
+		}
+	}
+}
+
 func TestWindowEdgesHideNothing(t *testing.T) {
 	_, key := pemKeys(t)
 	for _, secret := range []string{githubToken(), strings.TrimSpace(key)} {
