@@ -12,7 +12,7 @@ import (
 
 // From linux/netfilter/nfnetlink_log.h.
 const (
-	nflogPacket, nflogConfig = unix.NFNL_SUBSYS_ULOG<<8 | 0, unix.NFNL_SUBSYS_ULOG<<8 | 1
+	nflogPacket, nflogConfig = unix.NFNL_SUBSYS_ULOG << 8, unix.NFNL_SUBSYS_ULOG<<8 | 1
 
 	configCommand, configMode, configTimeout = 1, 2, 4
 	commandBind, modeCopyPacket              = 1, 2
