@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/creack/pty"
@@ -58,7 +57,7 @@ func TestDisks(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer terminal.Close()
-		var screen transcript
+		var screen screen
 		go io.Copy(&screen, terminal)
 		lab.WaitFor(t, "a root shell", func() bool {
 			fmt.Fprint(terminal, "echo I am $(id -un)\r")
@@ -88,7 +87,7 @@ func TestDisks(t *testing.T) {
 		client := invocation{}.command(t.Context(), "exec", g.Name, "--dir", "/", "--", "sh", "-c",
 			`echo ready; read go; (head -c 8M /dev/zero | tr '\0' x >> /work/big; sync; touch /run/written) >/dev/null 2>&1 &`)
 		release, _ := client.StdinPipe()
-		var output transcript
+		var output screen
 		client.Stdout = &output
 		if err := client.Start(); err != nil {
 			t.Fatal(err)
@@ -119,22 +118,4 @@ func TestDisks(t *testing.T) {
 		os.Remove(filler)
 		wantText(t, must(t, "work", "ls"), g.Name)
 	})
-}
-
-// transcript collects a process's output while a test reads it.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (s *transcript) Write(p []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.text.Write(p)
-}
-
-func (s *transcript) String() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.text.String()
 }
