@@ -57,11 +57,11 @@ func TestDisks(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer terminal.Close()
-		var screen screen
-		go io.Copy(&screen, terminal)
+		var shown screen
+		go io.Copy(&shown, terminal)
 		lab.WaitFor(t, "a root shell", func() bool {
 			fmt.Fprint(terminal, "echo I am $(id -un)\r")
-			return strings.Contains(screen.String(), "I am root")
+			return strings.Contains(shown.String(), "I am root")
 		})
 		fmt.Fprint(terminal, "\x1d")
 		if err := console.Wait(); err != nil {

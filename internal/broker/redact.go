@@ -52,7 +52,7 @@ func newRedactor(r Route) redactor {
 	})
 	red := redactor{mayHold: inToken}
 	for _, form := range slices.Compact(forms) {
-		if len(form) >= MinValue {
+		if len(form) >= minValue {
 			red.forms = append(red.forms, []byte(form))
 		}
 		if slices.ContainsFunc([]byte(form), func(c byte) bool { return !inToken(c) }) {

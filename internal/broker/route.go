@@ -17,7 +17,7 @@ import (
 // The limits on a value. A shorter one would turn up in answers by chance, and
 // removing it would damage them.
 const (
-	MinValue = 8
+	minValue = 8
 	MaxValue = 8 << 10
 )
 
@@ -82,8 +82,8 @@ func CheckValue(value string) error {
 	switch {
 	case value == "":
 		return errors.New("the value is empty")
-	case len(value) < MinValue:
-		return fmt.Errorf("the value is shorter than %d bytes", MinValue)
+	case len(value) < minValue:
+		return fmt.Errorf("the value is shorter than %d bytes", minValue)
 	case len(value) > MaxValue:
 		return fmt.Errorf("the value is longer than %d bytes", MaxValue)
 	case strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }):
@@ -99,7 +99,7 @@ func (t Target) header() (name, prefix string) {
 
 // core is the value without a word such as Bearer that was stored with it.
 func (r Route) core() string {
-	if last := r.Value[strings.LastIndexByte(r.Value, ' ')+1:]; len(last) >= MinValue {
+	if last := r.Value[strings.LastIndexByte(r.Value, ' ')+1:]; len(last) >= minValue {
 		return last
 	}
 	return r.Value

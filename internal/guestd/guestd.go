@@ -32,14 +32,14 @@ const (
 	stateDir = "/var/lib/paddock-guest"
 )
 
-// ErrNotInGuest is how Serve refuses to mount disks, set the clock and kill
+// errNotInGuest is how Serve refuses to mount disks, set the clock and kill
 // processes on somebody's own machine.
-var ErrNotInGuest = errors.New("guestd runs only inside a guest, from its seed disk")
+var errNotInGuest = errors.New("guestd runs only inside a guest, from its seed disk")
 
 // Serve runs until ctx ends.
 func Serve(ctx context.Context) error {
 	if !runsFromSeed() {
-		return ErrNotInGuest
+		return errNotInGuest
 	}
 	seed, keys, err := guestssh.ReadSeed(seedDir)
 	if err != nil {

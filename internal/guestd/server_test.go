@@ -20,7 +20,7 @@ func TestServeRefusesToRunOutsideAGuest(t *testing.T) {
 	if runsFromSeed() { // before Serve, which would otherwise go on
 		t.Fatal("a test binary passed for the seed disk's")
 	}
-	if err := Serve(t.Context()); !errors.Is(err, ErrNotInGuest) {
+	if err := Serve(t.Context()); !errors.Is(err, errNotInGuest) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -98,7 +98,7 @@ func Expose(files paths.Guest, via Via, findings []Finding) error {
 
 // ExposeEnv is Expose for the credentials among NAME=value pairs.
 func ExposeEnv(files paths.Guest, via Via, env []string) error {
-	return Expose(files, via, ScanEnv(env))
+	return Expose(files, via, scanEnv(env))
 }
 
 // A key is what makes two exposures the same.

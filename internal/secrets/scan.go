@@ -22,8 +22,8 @@ const (
 	lookBehind = 64
 	lookAhead  = 16 << 10 // holds the largest private key in use
 
-	// MaxFindings is the most that Scan reports for one file.
-	MaxFindings = 1000
+	// maxFindings is the most that Scan reports for one file.
+	maxFindings = 1000
 )
 
 var windows = sync.Pool{New: func() any { return new([windowSize]byte) }}
@@ -59,7 +59,7 @@ func (file description) scan(name string, r io.Reader) ([]Finding, error) {
 	defer windows.Put(window)
 
 	found := findings{path: name, line: 1}
-	for from, kept := 0, 0; len(found.list) < MaxFindings; from, kept = lookBehind, lookBehind+lookAhead {
+	for from, kept := 0, 0; len(found.list) < maxFindings; from, kept = lookBehind, lookBehind+lookAhead {
 		n, err := fill(r, window[kept:])
 		last := errors.Is(err, io.EOF)
 		if err != nil && !last {
@@ -113,7 +113,7 @@ type findings struct {
 func (f *findings) collect(text []byte, from, to int, detectors []detector) {
 	newline := []byte("\n")
 	for _, m := range detect(text, detectors) {
-		if m.at < from || m.at >= to || len(f.list) == MaxFindings {
+		if m.at < from || m.at >= to || len(f.list) == maxFindings {
 			continue
 		}
 		f.line += bytes.Count(text[from:m.at], newline)

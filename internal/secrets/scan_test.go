@@ -169,10 +169,10 @@ func TestAFileThatCannotBeReadDoesNotPass(t *testing.T) {
 
 func TestFindingsAreCapped(t *testing.T) {
 	var text strings.Builder
-	for body := range slices.Chunk([]byte(generate(alnum, 36*2*MaxFindings)), 36) {
+	for body := range slices.Chunk([]byte(generate(alnum, 36*2*maxFindings)), 36) {
 		text.WriteString("ghp_" + string(body) + "\n")
 	}
-	if got := scanText(t, "f", text.String()); len(got) != MaxFindings {
+	if got := scanText(t, "f", text.String()); len(got) != maxFindings {
 		t.Errorf("got %d findings", len(got))
 	}
 }
@@ -187,9 +187,9 @@ func TestOrdinaryTreesPass(t *testing.T) {
 }
 
 func TestScanEnv(t *testing.T) {
-	got := ScanEnv([]string{
+	got := scanEnv([]string{
 		"ANYTHING=" + githubToken(), "PGPASSWORD=hunter2", "DATABASE_URL=postgres://app:hunter3@db/app",
-		"TERM=xterm", "KEY_FILE=/etc/key", "MAX_TOKENS=4096", "MONKEY=business", "API_KEY=", "API_KEY=" + Placeholder + "api", "BARE",
+		"TERM=xterm", "KEY_FILE=/etc/key", "MAX_TOKENS=4096", "MONKEY=business", "API_KEY=", "API_KEY=" + placeholderPrefix + "api", "BARE",
 	})
 	want := []Finding{
 		{"$ANYTHING", 0, "GitHub token", fingerprint([]byte(githubToken()))},
@@ -226,7 +226,7 @@ func FuzzScan(f *testing.F) {
 		scanText(t, name, text)
 		Redact(text)
 		found, _ := Scan("f", strings.NewReader(text+"\n"+githubToken()))
-		if len(found) < MaxFindings && !slices.ContainsFunc(found, func(f Finding) bool { return f.Fingerprint == want }) {
+		if len(found) < maxFindings && !slices.ContainsFunc(found, func(f Finding) bool { return f.Fingerprint == want }) {
 			t.Errorf("the token is hidden behind %q", text)
 		}
 	})

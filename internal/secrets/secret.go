@@ -11,9 +11,9 @@ import (
 	"github.com/paddock/paddock/internal/broker"
 )
 
-// Placeholder starts what a guest holds in place of a brokered value. It opens
+// placeholderPrefix starts what a guest holds in place of a brokered value. It opens
 // nothing: the broker knows its guest by the link that a request arrives on.
-const Placeholder = "paddock-placeholder-"
+const placeholderPrefix = "paddock-placeholder-"
 
 // Secret describes a brokered credential. It does not hold the value.
 type Secret struct {
@@ -83,7 +83,7 @@ func environment(list []Secret, at netip.AddrPort) []string {
 	for _, s := range list {
 		base := s.BaseURL(at)
 		if s.Env != "" {
-			env = append(env, s.Env+"="+Placeholder+s.Label)
+			env = append(env, s.Env+"="+placeholderPrefix+s.Label)
 		}
 		if s.URLEnv != "" {
 			env = append(env, s.URLEnv+"="+base)

@@ -17,8 +17,8 @@ import (
 const (
 	storeVersion = 1
 
-	// MaxSecrets is the most that one guest's broker holds.
-	MaxSecrets = 64
+	// maxSecrets is the most that one guest's broker holds.
+	maxSecrets = 64
 )
 
 // store is the file of brokered secrets. Whoever changes it holds the guest's lock.
@@ -59,8 +59,8 @@ func Add(files paths.Guest, secret Secret, value string) (Secret, error) {
 	if i := s.index(secret.Label); i >= 0 {
 		s.Secrets = slices.Delete(s.Secrets, i, i+1)
 	}
-	if len(s.Secrets) >= MaxSecrets {
-		return Secret{}, fmt.Errorf("%s already has %d secrets, which is the limit", files.Name, MaxSecrets)
+	if len(s.Secrets) >= maxSecrets {
+		return Secret{}, fmt.Errorf("%s already has %d secrets, which is the limit", files.Name, maxSecrets)
 	}
 	for _, other := range s.Secrets {
 		if what := secret.clash(other.Secret); what != "" {

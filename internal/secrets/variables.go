@@ -58,9 +58,9 @@ func authHeaders(text []byte) iter.Seq[match] {
 	}
 }
 
-// ScanEnv reports the credentials among NAME=value pairs, by the look of the
+// scanEnv reports the credentials among NAME=value pairs, by the look of the
 // value or else by the name.
-func ScanEnv(env []string) []Finding {
+func scanEnv(env []string) []Finding {
 	var found []Finding
 	for _, pair := range env {
 		name, text, _ := strings.Cut(pair, "=")
@@ -76,13 +76,13 @@ func ScanEnv(env []string) []Finding {
 	return found
 }
 
-// Declared is ScanEnv for variables that the user has named as private. One
+// Declared is scanEnv for variables that the user has named as private. One
 // that does not look like a credential is reported all the same.
 func Declared(env []string) []Finding {
 	var found []Finding
 	for _, pair := range env {
 		name, value, _ := strings.Cut(pair, "=")
-		if known := ScanEnv([]string{pair}); known != nil {
+		if known := scanEnv([]string{pair}); known != nil {
 			found = append(found, known...)
 		} else if value != "" {
 			found = append(found, Finding{Path: "$" + name, Kind: "declared variable", Fingerprint: fingerprint([]byte(value))})
