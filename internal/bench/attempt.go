@@ -99,7 +99,6 @@ func (a *attempt) prepare(ctx context.Context, stage string) error {
 	if err != nil {
 		return err
 	}
-	a.trial.Caveats = a.job.Machine.Caveats
 	a.trial.Pending = &evidence.Pending{Job: a.job.ID, Machine: a.job.Machine.ID}
 	if err := a.trial.Save(); err != nil {
 		return err
@@ -109,11 +108,12 @@ func (a *attempt) prepare(ctx context.Context, stage string) error {
 	if err := a.job.Send(ctx, stage); err != nil {
 		return fmt.Errorf("send the source: %w", err)
 	}
-	facts, err := a.job.Survey(ctx)
+	survey, err := a.job.Survey(ctx)
 	if err != nil {
 		return err
 	}
-	for _, f := range facts {
+	a.trial.Caveats = survey.Caveats
+	for _, f := range survey.Facts {
 		a.trial.Fingerprint = append(a.trial.Fingerprint,
 			evidence.Fact{Field: printable.Line(a.redact.Text(f.Field)), Value: printable.Text(a.redact.Excerpt(f.Value))})
 	}

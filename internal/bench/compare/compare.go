@@ -89,6 +89,11 @@ func entry(run *evidence.Run, baseline, t *evidence.Trial) Entry {
 		e.State, e.Cause = evidence.Failed, err.Error()
 		return e
 	}
+	for _, caveat := range t.Caveats {
+		if !slices.Contains(baseline.Caveats, caveat) { // those head the report
+			e.Warnings = append(e.Warnings, caveat)
+		}
+	}
 	measured := format.Index(t.Metrics)
 	for _, m := range baseline.Metrics {
 		better, _ := run.Spec.Judge(m)

@@ -97,6 +97,16 @@ func TestARepeatOfTheBaselineMeasuresDrift(t *testing.T) {
 	}
 }
 
+func TestEachCaveatIsShownOnce(t *testing.T) {
+	base, candidate := trial("baseline", from(1)), trial("new", from(1))
+	base.Caveats, candidate.Caveats = []string{"emulated"}, []string{"emulated", "busy"}
+	var text strings.Builder
+	judged(t, spec.Rule{}, base, candidate).WriteText(&text)
+	if strings.Count(text.String(), "emulated") != 1 || strings.Count(text.String(), "busy") != 1 {
+		t.Error(&text)
+	}
+}
+
 func TestTheGateGoesByEachLabelsLatestResult(t *testing.T) {
 	base, slow, mended := trial("baseline", from(100)), trial("a", from(200)), trial("a", from(100))
 	failed := &evidence.Trial{Label: "a", State: evidence.Failed}

@@ -159,7 +159,8 @@ survey)
 		cpu "$(grep -E '^(model name|CPU implementer|CPU part)' /proc/cpuinfo | sort -u)" \
 		cpus "$(unset OMP_NUM_THREADS OMP_THREAD_LIMIT && nproc)" \
 		memory "$(awk '$1 == "MemTotal:" { print int($2 / 1024) " MiB" }' /proc/meminfo)" \
-		kernel "$(uname -sr)"
+		kernel "$(uname -sr)" \
+		load "$(cat /proc/loadavg)"
 	if command -v nvidia-smi >/dev/null; then
 		printf '%s\0%s\0' nvidia-smi \
 			"$(timeout 30 nvidia-smi --query-gpu=name,driver_version,power.limit --format=csv,noheader 2>&1)"

@@ -9,9 +9,9 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"time"
 
-	"github.com/paddock/paddock/internal/bench/evidence"
 	"github.com/paddock/paddock/internal/bench/runner"
 	"github.com/paddock/paddock/internal/bench/spec"
 )
@@ -58,20 +58,20 @@ func (j Job) Send(ctx context.Context, stage string) error {
 }
 
 // Survey takes the machine's fingerprint. Only the probes run.
-func (j Job) Survey(ctx context.Context) (evidence.Fingerprint, error) {
+func (j Job) Survey(ctx context.Context) (Survey, error) {
 	out, err := j.call(ctx, time.Duration(len(j.Spec.Probes))*j.Spec.Timeout.Duration, j.verb(j.Env, "survey"))
 	if err != nil {
-		return nil, err
+		return Survey{}, err
 	}
-	facts, probes := parseSurvey(out)
+	s, probes := parseSurvey(out)
 	if probes < len(j.Spec.Probes) {
 		report, err := j.Report(ctx, 0)
 		if err == nil {
 			err = j.Outcome(report)
 		}
-		return nil, errors.Join(err, errors.New("the fingerprint is incomplete"))
+		return Survey{}, errors.Join(err, errors.New("the fingerprint is incomplete"))
 	}
-	return append(facts, j.Machine.Facts...), nil
+	return Survey{slices.Concat(s.Facts, j.Machine.Facts), slices.Concat(j.Machine.Caveats, s.Caveats)}, nil
 }
 
 // Start begins the steps, unless they have begun before, and returns at once.

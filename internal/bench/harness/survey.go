@@ -4,14 +4,21 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/paddock/paddock/internal/bench/evidence"
 )
 
-// parseSurvey turns the harness's pairs of fields into a fingerprint, and
-// counts the probes among them.
-func parseSurvey(out string) (facts evidence.Fingerprint, probes int) {
+// Survey describes a machine as a trial finds it.
+type Survey struct {
+	Facts   evidence.Fingerprint
+	Caveats []string
+}
+
+// parseSurvey reads the harness's pairs of fields, and counts the probes among them.
+func parseSurvey(out string) (s Survey, probes int) {
+	var facts evidence.Fingerprint
 	add := func(field, value string) {
 		// Probes whose titles were cut short can come to share one.
 		for n, base := 2, field; slices.ContainsFunc(facts, func(f evidence.Fact) bool { return f.Field == field }); n++ {
@@ -23,6 +30,9 @@ func parseSurvey(out string) (facts evidence.Fingerprint, probes int) {
 		switch field, value := fields[0], fields[1]; field {
 		case "cpu":
 			add(field, CPUModel(value))
+		case "load":
+			cpus, _ := strconv.Atoi(facts.Get("cpus"))
+			s.Caveats = Busy("the runner", value, cpus)
 		case "nvidia-smi":
 			facts = append(facts, gpus(value)...)
 		default:
@@ -32,10 +42,21 @@ func parseSurvey(out string) (facts evidence.Fingerprint, probes int) {
 			add(field, value)
 		}
 	}
-	return facts, probes
+	s.Facts = facts
+	return s, probes
 }
 
 const maxFacts = 200
+
+// Busy returns a caveat if the text of /proc/loadavg shows more work than the
+// trial before can have left behind: twice the number of processors.
+func Busy(machine, loadavg string, cpus int) []string {
+	var load float64
+	if fmt.Sscan(loadavg, &load); load > 2*float64(cpus) {
+		return []string{fmt.Sprintf("%s was busy, with a load of %.1f for each CPU, so differences may be noise", machine, load/float64(cpus))}
+	}
+	return nil
+}
 
 // CPUModel names the processors in the text of /proc/cpuinfo. Linux on arm64
 // gives only the maker's and the part's numbers.

@@ -13,8 +13,16 @@ func TestSurveysOfOtherMachines(t *testing.T) {
 		"nvidia-smi\x00No devices were found\x00":                                "[{gpu unreadable: No devices were found}]",
 		"probe a\x001\x00probe a\x002\x00cut short":                              "[{probe a 1} {probe a (2) 2}]",
 	} {
-		if facts, _ := parseSurvey(survey); fmt.Sprint(facts) != want {
-			t.Errorf("%q gives %v, want %s", survey, facts, want)
+		if s, _ := parseSurvey(survey); fmt.Sprint(s.Facts) != want {
+			t.Errorf("%q gives %v, want %s", survey, s.Facts, want)
+		}
+	}
+}
+
+func TestLoadIsACaveatAndNoFact(t *testing.T) {
+	for loadavg, caveats := range map[string]int{"8.00 9.00 9.00 1/70 512": 0, "8.10 0.50 0.10 9/70 512": 1, "": 0} {
+		if s, _ := parseSurvey("cpus\x004\x00load\x00" + loadavg + "\x00"); len(s.Facts) != 1 || len(s.Caveats) != caveats {
+			t.Errorf("%q gives %+v", loadavg, s)
 		}
 	}
 }

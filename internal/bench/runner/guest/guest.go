@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"runtime"
 
 	"github.com/gofrs/flock"
 
@@ -60,7 +61,8 @@ func (r *Runner) Open(context.Context, string) (_ runner.Machine, err error) {
 
 // describe adds what only the host knows.
 func (r *Runner) describe() (runner.Machine, error) {
-	cpuinfo, err := os.ReadFile("/proc/cpuinfo")
+	cpuinfo, errCPU := os.ReadFile("/proc/cpuinfo")
+	loadavg, errLoad := os.ReadFile("/proc/loadavg")
 	s := r.guest.Settings
 	machine := runner.Machine{In: in, Out: out, Cache: cache, Facts: evidence.Fingerprint{
 		{Field: "image", Value: string(s.Image)},
@@ -70,7 +72,8 @@ func (r *Runner) describe() (runner.Machine, error) {
 	if s.Accel != vm.KVM {
 		machine.Caveats = []string{"measured in an emulated guest, whose times say little about real hardware"}
 	}
-	return machine, err
+	machine.Caveats = append(machine.Caveats, harness.Busy("the guest's host", string(loadavg), runtime.NumCPU())...)
+	return machine, errors.Join(errCPU, errLoad)
 }
 
 // Reset reverts the guest, and describes it as it has come back.
