@@ -147,10 +147,16 @@ func TestFormatsEndToEnd(t *testing.T) {
 	}
 }
 
-func TestWorkedExample(t *testing.T) {
+// example is the repository of the worked example in docs/bench.md.
+func example(t *testing.T) *benchtest.Project {
 	p := benchtest.NewProject(t)
 	copyIn(t, p, "../../examples/bench")
 	p.Dir = strings.TrimSpace(p.Sh(t, "bench/create"))
+	return p
+}
+
+func TestWorkedExample(t *testing.T) {
+	p := example(t)
 	p.Bench(t, "baseline", "demo", "--profile", "local").Want(t, 0)
 	p.Bench(t, "try", "demo", "faster").Want(t, 0)
 	// It is 200 times as fast, which no busy machine hides.

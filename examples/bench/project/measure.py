@@ -4,6 +4,7 @@ import json
 import os
 import random
 import sys
+import time
 import timeit
 
 from words import distinct, ranked
@@ -18,7 +19,10 @@ def check():
 def measure():
     rng = random.Random(int(os.environ["PADDOCK_SEED"]))
     words = [str(rng.randrange(1000)) for _ in range(5000)]
-    seconds = {f.__name__: min(timeit.repeat(lambda: f(words), number=1, repeat=5)) for f in (distinct, ranked)}
+    seconds = {}
+    for f in (distinct, ranked):
+        # Processor time suffers less than the wall clock from whatever else is running.
+        seconds[f.__name__] = min(timeit.repeat(lambda: f(words), timer=time.process_time, number=1, repeat=5))
     print(seconds)
     with open(os.environ["PADDOCK_RESULT"], "w") as result:
         json.dump({"metrics": seconds, "units": dict.fromkeys(seconds, "sec")}, result)

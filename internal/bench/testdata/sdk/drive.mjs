@@ -1,8 +1,8 @@
 // Does with E2B's official SDK what Paddock does, against whatever E2B_API_URL names.
 import assert from 'node:assert/strict'
-import { createRequire } from 'node:module'
 
-const { Sandbox, AuthenticationError, CommandExitError } = createRequire(`${process.argv[2]}/`)('e2b')
+// Its module build loads on Node 18, which Debian 12 and Ubuntu 24.04 have; its CommonJS build does not.
+const { Sandbox, AuthenticationError, CommandExitError } = await import(`${process.argv[2]}/node_modules/e2b/dist/index.mjs`)
 assert.ok(process.env.E2B_API_URL && process.env.E2B_SANDBOX_URL, 'never run this against the hosted service')
 
 await assert.rejects(Sandbox.create('base', { apiKey: `e2b_${'f'.repeat(40)}` }), AuthenticationError)
