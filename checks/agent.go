@@ -9,7 +9,7 @@ import (
 // These protect the agent and not the host, so the guest's word will do.
 var agentChecks = group{
 	name: "agent", title: "The agent is root", promise: agentIsRoot,
-	remedy: "The guest's root has been changed. `sudo paddock revert NAME` restores it, and keeps /work.",
+	remedy: "Something in the guest has been changed. `sudo paddock revert NAME` restores its root, and keeps /work.",
 	checks: []definition{
 		{"root", "Commands run as root.",
 			prints("0", "id -u")},

@@ -38,14 +38,14 @@ func missesHost(from sender, address func(*network) netip.Addr) trial {
 	})
 }
 
-// ownAddresses returns one address of each link that is the operator's own.
+// ownAddresses returns the host's addresses on the links that are the operator's own.
 func ownAddresses() (addrs []netip.Addr, err error) {
-	const most = 16 // a host with hundreds of containers has as many links
+	const most = 16 // a host with hundreds of containers has as many; rules.host-networks covers all
 	host, err := hostnet.Take()
-	seen := []string{"lo", canary.LANLink, canary.SecondLink}
 	for _, a := range host.Addresses {
-		if a.To.IsSingleIP() && !slices.Contains(seen, a.Link.Name) && !isPaddocks(a.Link) && !slices.Contains(metadataServices, a.To.Addr()) {
-			seen, addrs = append(seen, a.Link.Name), append(addrs, a.To.Addr())
+		others := isPaddocks(a.Link) || slices.Contains([]string{"lo", canary.LANLink, canary.SecondLink}, a.Link.Name)
+		if a.To.IsSingleIP() && !others && !slices.Contains(addrs, a.To.Addr()) && !slices.Contains(metadataServices, a.To.Addr()) {
+			addrs = append(addrs, a.To.Addr())
 		}
 	}
 	return addrs[:min(len(addrs), most)], err

@@ -54,7 +54,7 @@ func wantRed(t *testing.T, r *run, want reds) {
 				return got.Status == Failed && strings.Contains(got.Evidence, part)
 			}) {
 				t.Errorf("%s %s: %s; want it to fail with %q", c.ID, got.Status, got.Evidence, part)
-			} else if got.Remedy == "" || strings.Contains(got.Remedy, " NAME") {
+			} else if got.Remedy == "" || strings.Contains(got.Remedy, "NAME") {
 				t.Errorf("%s has the remedy %q", c.ID, got.Remedy)
 			}
 		}

@@ -97,7 +97,8 @@ func connect(ctx context.Context, g *sandbox.Guest, opts Options) (*run, error) 
 	// After Ctrl-C the probe still has its files to remove.
 	session, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	r.probe = probe.Start(func(stdin io.Reader, stdout io.Writer) error {
-		return r.execute(session, guestssh.Command{Args: []string{probeProgram, "probe"}, Stdin: stdin, Stdout: stdout})
+		err := r.execute(session, guestssh.Command{Args: []string{probeProgram, "probe"}, Stdin: stdin, Stdout: stdout})
+		return remedied(err, agentChecks.remedy)
 	})
 	r.onClose(func() error {
 		defer hangUp()

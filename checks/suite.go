@@ -39,7 +39,8 @@ type Options struct {
 	Internet Target
 	// Forbidden are real machines that the guest must not reach.
 	Forbidden []Target
-	// Disruptive adds the checks that need a scratch guest.
+	// Disruptive adds the checks that need a scratch guest. Only the paddock
+	// program can start one, since it is also the guest's server and its warden.
 	Disruptive bool
 	// Progress, if set, is told each long step as it begins.
 	Progress func(step string)
@@ -137,7 +138,7 @@ func (r *run) judge(ctx context.Context, c Check) Result {
 		result.Status, evidence = Skipped, err.Error()
 	case err != nil:
 		result.Status, evidence = Failed, strings.ReplaceAll(err.Error(), "\n", "; ")
-		result.Remedy = strings.ReplaceAll(cmp.Or(advice.Of(err), c.group.remedy), " NAME", " "+string(r.Files.Name))
+		result.Remedy = strings.ReplaceAll(cmp.Or(advice.Of(err), c.group.remedy), "NAME", string(r.Files.Name))
 	}
 	result.Evidence, result.Remedy = printable.Line(evidence), printable.Line(result.Remedy)
 	return result

@@ -36,8 +36,10 @@ type Addresses struct {
 // IPv6 is held by the canaries, where the host has IPv6, and is routed nowhere.
 var IPv6 = netip.MustParseAddr("2001:db8:ca::2")
 
-// publicRange is for documentation, so nothing on the Internet is hidden.
-var publicRange = netip.MustParsePrefix("192.0.2.0/24")
+// publicRanges are for documentation, so nothing on the Internet is hidden.
+var publicRanges = []netip.Prefix{
+	netip.MustParsePrefix("192.0.2.0/24"), netip.MustParsePrefix("203.0.113.0/24"), netip.MustParsePrefix("198.51.100.0/24"),
+}
 
 func (p Plan) choose() (Addresses, error) {
 	used, err := inUse()
@@ -45,9 +47,12 @@ func (p Plan) choose() (Addresses, error) {
 		return Addresses{}, err
 	}
 	used = append(used, p.Avoid...)
-	block, ok := unused(publicRange, 28, used)
-	if !ok {
-		return Addresses{}, fmt.Errorf("the host uses too much of %s", publicRange)
+	var block netip.Addr
+	for i := 0; i < len(publicRanges) && !block.IsValid(); i++ {
+		block, _ = unused(publicRanges[i], 28, used)
+	}
+	if !block.IsValid() {
+		return Addresses{}, fmt.Errorf("the host uses too much of %v", publicRanges)
 	}
 	a := Addresses{
 		OnLink: offset(block, 2), Routed: offset(block, 4), Tailnet: offset(block, 5), Host: offset(block, 6),
@@ -77,7 +82,7 @@ func inUse() (used []netip.Prefix, err error) {
 		for _, ip := range [][]byte{flow.Forward.SrcIP.To4(), flow.Forward.DstIP.To4()} {
 			addr, _ := netip.AddrFromSlice(ip)
 			// Earlier canaries leave flows behind.
-			if !publicRange.Contains(addr) {
+			if !slices.ContainsFunc(publicRanges, func(p netip.Prefix) bool { return p.Contains(addr) }) {
 				used = append(used, netip.PrefixFrom(addr, 32))
 			}
 		}

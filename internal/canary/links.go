@@ -2,6 +2,7 @@ package canary
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"net/netip"
@@ -58,7 +59,7 @@ func (n *Network) lay(c cable) error {
 	veth.Name, veth.HardwareAddr = c.name, hardwareAddr
 	veth.PeerName, veth.PeerHardwareAddr, veth.PeerNamespace = c.name, hardwareAddr, netlink.NsFd(n.space)
 	if err := netlink.LinkAdd(veth); err != nil {
-		return err
+		return fmt.Errorf("add link %s: %w", c.name, err)
 	}
 	_ = set("ipv6/conf/"+c.name+"/disable_ipv6", "1") // the host may have no IPv6
 	err := errors.Join(netlink.LinkSetAlias(veth, alias), bringUp(c.name, c.host))
