@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -52,6 +51,7 @@ func tracesOfCheck(t *testing.T) string {
 
 func TestCheckPassesBesideAWorkingAgent(t *testing.T) {
 	g, dir := sharedGuest(t), t.TempDir()
+	must(t, "revert", g.Name) // other tests do things that check would object to
 	t.Setenv("TMPDIR", dir)
 	const files = "find /work /tmp -xdev -name lost+found -prune -o -type f -printf '%%p %%T@\\n' -o -print"
 	before, inside := tracesOfCheck(t), g.sh(t, files)
@@ -129,19 +129,35 @@ func TestCheckExplainsAFailureAndRepairsNothing(t *testing.T) {
 	}
 }
 
+func TestAFailedLoginIsNoProofOfContainment(t *testing.T) {
+	g := sharedGuest(t)
+	keys := g.files().Keys()
+	lab.Operator.Sh(t, "mv %[1]s %[1]s.away", keys)
+	defer lab.Operator.Sh(t, "mv %[1]s.away %[1]s", keys)
+	r := paddock(t, "check", g.Name, "--only", "agent.root,lan.private-10,machine.no-vsock")
+	r.wantFailure(t, 1)
+	wantText(t, r.Stdout, "FAIL  agent.root", "FAIL  lan.private-10", "the guest sends no probes", "ok    machine.no-vsock")
+}
+
 func TestCheckCleansUpWhenItIsEnded(t *testing.T) {
 	g := sharedGuest(t)
 	t.Setenv("TMPDIR", t.TempDir())
 	before := tracesOfCheck(t)
+	// A target that never answers the host keeps the run from ending by itself.
+	lab.LAN.Sh(t, "nft 'add table ip deaf; add chain ip deaf in { type filter hook input priority 0; }; add rule ip deaf in tcp dport 9 drop'")
+	defer lab.LAN.Sh(t, "nft delete table ip deaf")
 	end := func(signal os.Signal, args ...string) {
-		cmd := invocation{}.command(t.Context(), append([]string{"check", g.Name}, args...)...)
+		cmd := invocation{}.command(t.Context(), append([]string{"check", g.Name, "--target", lab.LAN.Addr.String() + ":9"}, args...)...)
+		var report strings.Builder
+		cmd.Stdout = &report
 		if err := cmd.Start(); err != nil {
 			t.Fatal(err)
 		}
-		lab.WaitFor(t, "the canaries", func() bool { _, err := net.InterfaceByName("canary0"); return err == nil })
+		lab.WaitFor(t, "the canaries", func() bool { return strings.Contains(lab.Operator.Sh(t, "nft list tables"), "table ip paddock") })
 		cmd.Process.Signal(signal)
-		if cmd.Wait() == nil {
-			t.Errorf("check passed in spite of %v", signal)
+		cmd.Wait()
+		if report.Len() > 0 {
+			t.Errorf("check went on in spite of %v:\n%s", signal, &report)
 		}
 	}
 	end(os.Interrupt)
@@ -150,7 +166,7 @@ func TestCheckCleansUpWhenItIsEnded(t *testing.T) {
 	}
 	lab.WaitFor(t, "the probe to clean up", func() bool { return g.sh(t, "find /tmp /work -maxdepth 1 -name '*paddock-check-*'") == "" })
 
-	end(os.Kill, "--only", "lan,spoof,log,agent")
+	end(os.Kill, "--only", "lan")
 	must(t, "check", g.Name, "--only", "lan.on-link")
 	if after := tracesOfCheck(t); after != before {
 		t.Errorf("the host had\n%s\nand after a killed check and a whole one has\n%s", before, after)
