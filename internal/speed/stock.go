@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"time"
 
@@ -72,7 +73,7 @@ func (s stock) define(model x.Domain) error {
 		Name: "stock", Type: model.Type, Memory: model.Memory, VCPU: model.VCPU, CPU: model.CPU, Features: model.Features,
 		OS: &x.DomainOS{
 			Type: model.OS.Type, Kernel: stockFile("kernel"), Initrd: stockFile("initrd"),
-			Cmdline: "root=/dev/vda rw quiet",
+			Cmdline: "root=/dev/vda rw quiet " + regexp.MustCompile(`console=\S+`).FindString(model.OS.Cmdline),
 		},
 		Devices: &x.DomainDeviceList{
 			Disks: []x.DomainDisk{{
@@ -86,6 +87,10 @@ func (s stock) define(model x.Domain) error {
 				MAC:    &x.DomainInterfaceMAC{Address: stockMAC},
 				Model:  &x.DomainInterfaceModel{Type: "virtio"},
 				ROM:    &x.DomainROM{Enabled: "no"},
+			}},
+			Serials: []x.DomainSerial{{
+				Source: &x.DomainChardevSource{Pty: &x.DomainChardevSourcePty{}},
+				Log:    &x.DomainChardevLog{File: filepath.Join(s.dir, "console.log")},
 			}},
 			Controllers: []x.DomainController{{Type: "usb", Model: "none"}},
 			MemBalloon:  &x.DomainMemBalloon{Model: "none"},
@@ -145,5 +150,5 @@ func (s stock) up() error {
 
 func (s stock) powerOff() error {
 	_ = s.ssh("systemctl poweroff")() // it may cut its own connection
-	return await("stock to power off", s.is("shut off"))()
+	return await("stock to power off", steps(command("sleep", "0.5"), s.is("shut off")))()
 }
