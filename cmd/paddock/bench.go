@@ -16,8 +16,6 @@ import (
 	"github.com/paddock/paddock/internal/printable"
 )
 
-func init() { register(groupUse, newBench) }
-
 func newBench(a *app) *cobra.Command {
 	cmd := parent("bench", "Measure changes against a frozen baseline, in a guest, here, over SSH or on E2B",
 		newBenchInit(a), newBenchProfile(a), newBenchInputs(a), newBenchBaseline(a), newBenchTry(a),

@@ -14,8 +14,6 @@ import (
 	"github.com/paddock/paddock/internal/advice"
 )
 
-func init() { register(groupWatch, newCheck) }
-
 type checkOptions struct {
 	checks.Options
 	list            bool

@@ -13,8 +13,6 @@ import (
 	"github.com/paddock/paddock/internal/printable"
 )
 
-func init() { register(groupHost, newDoctor) }
-
 func newDoctor(a *app) *cobra.Command {
 	var opts doctor.Options
 	var undo bool

@@ -13,8 +13,6 @@ import (
 	"github.com/paddock/paddock/internal/terminal"
 )
 
-func init() { register(groupUse, newExec) }
-
 // exitNoStatus is what ssh returns when the command has no status of its own.
 const exitNoStatus = 255
 

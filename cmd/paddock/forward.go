@@ -12,8 +12,6 @@ import (
 	"github.com/paddock/paddock/internal/sandbox"
 )
 
-func init() { register(groupUse, newForward) }
-
 type forwarding struct {
 	Listen netip.AddrPort `json:"listen"`
 	Port   uint16         `json:"port"`

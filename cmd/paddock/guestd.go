@@ -6,8 +6,6 @@ import (
 	"github.com/paddock/paddock/internal/guestd"
 )
 
-func init() { register(groupInternal, newGuestd) }
-
 func newGuestd(*app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "guestd",

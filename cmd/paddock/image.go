@@ -15,8 +15,6 @@ import (
 	"github.com/paddock/paddock/internal/sandbox"
 )
 
-func init() { register(groupHost, newImage) }
-
 func newImage(a *app) *cobra.Command {
 	return parent("image", "Build, list and remove golden images", newImageBuild(a), newImageList(a), newImageRemove(a))
 }

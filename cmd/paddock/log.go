@@ -17,8 +17,6 @@ import (
 	"github.com/paddock/paddock/internal/printable"
 )
 
-func init() { register(groupWatch, newLog) }
-
 type logOptions struct {
 	follow, denied, summary bool
 	kinds                   []string

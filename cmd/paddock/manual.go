@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra/doc"
 )
 
-func init() { register(groupInternal, newManual) }
+func init() { hidden = append(hidden, newManual) }
 
 func newManual(*app) *cobra.Command {
 	return &cobra.Command{

@@ -13,8 +13,6 @@ import (
 	"github.com/paddock/paddock/internal/sandbox"
 )
 
-func init() { register(groupWatch, newPolicy) }
-
 func newPolicy(a *app) *cobra.Command {
 	cmd := parent("policy", "Show and change where a guest may connect",
 		newPolicyShow(a), newPolicyExplain(a), newPolicyMode(a),

@@ -9,8 +9,6 @@ import (
 	"github.com/paddock/paddock/internal/probe"
 )
 
-func init() { register(groupInternal, newProbe) }
-
 func newProbe(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "probe",

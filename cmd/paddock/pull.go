@@ -11,8 +11,6 @@ import (
 	"github.com/paddock/paddock/transfer"
 )
 
-func init() { register(groupUse, newPull) }
-
 func newPull(a *app) *cobra.Command {
 	var opts transfer.PullOptions
 	cmd := &cobra.Command{

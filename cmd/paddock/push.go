@@ -15,8 +15,6 @@ import (
 	"github.com/paddock/paddock/transfer"
 )
 
-func init() { register(groupUse, newPush) }
-
 func newPush(a *app) *cobra.Command {
 	var (
 		opts         transfer.PushOptions

@@ -11,22 +11,21 @@ import (
 	"github.com/paddock/paddock/internal/progress"
 )
 
-// A group is a heading in the help text.
-type group string
+type constructor func(*app) *cobra.Command
 
-const (
-	groupLife     group = "Run guests:"
-	groupUse      group = "Work in a guest:"
-	groupWatch    group = "Watch and restrict:"
-	groupHost     group = "Look after the host:"
-	groupInternal group = "" // what Paddock starts for itself
-)
-
-var commands = map[group][]func(*app) *cobra.Command{}
-
-func register(g group, constructors ...func(*app) *cobra.Command) {
-	commands[g] = append(commands[g], constructors...)
+// sections lists the commands as the help shows them.
+var sections = []struct {
+	title    string
+	commands []constructor
+}{
+	{"Run guests:", []constructor{newUp, newLs, newStatus, newRevert, newCheckpoint, newStop, newDestroy, newWork}},
+	{"Work in a guest:", []constructor{newExec, newShell, newPush, newPull, newForward, newSSHConfig, newConsole, newBench}},
+	{"Watch and restrict:", []constructor{newCheck, newLog, newPolicy, newSecret}},
+	{"Look after the host:", []constructor{newDoctor, newImage, newVersion}},
 }
+
+// hidden lists what Paddock, its units and its packages run for themselves.
+var hidden = []constructor{newWarden, newGateway, newGuestd, newProbe, newStartAll, newStopAll}
 
 // run executes one command line and returns its exit status.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
@@ -70,15 +69,19 @@ func newRoot(a *app) *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.PersistentFlags().BoolVarP(&a.progress.Verbose, "verbose", "v", false, "show every step, with its time")
-	for _, g := range []group{groupLife, groupUse, groupWatch, groupHost, groupInternal} {
-		if g != groupInternal {
-			root.AddGroup(&cobra.Group{ID: string(g), Title: string(g)})
-		}
-		for _, construct := range commands[g] {
+	cobra.EnableCommandSorting = false
+	for _, section := range sections {
+		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
+		for _, construct := range section.commands {
 			cmd := construct(a)
-			cmd.GroupID, cmd.Hidden = string(g), g == groupInternal
+			cmd.GroupID = section.title
 			root.AddCommand(cmd)
 		}
+	}
+	for _, construct := range hidden {
+		cmd := construct(a)
+		cmd.Hidden = true
+		root.AddCommand(cmd)
 	}
 	a.complete(root)
 	return root

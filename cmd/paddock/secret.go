@@ -13,8 +13,6 @@ import (
 	"github.com/paddock/paddock/internal/secrets"
 )
 
-func init() { register(groupWatch, newSecret) }
-
 func newSecret(a *app) *cobra.Command {
 	return parent("secret", "Let a guest use a key without holding it, and see which keys got in",
 		newSecretAdd(a), newSecretList(a), newSecretRemove(a), newSecretExposed(a))

@@ -6,8 +6,6 @@ import (
 	"github.com/paddock/paddock/internal/terminal"
 )
 
-func init() { register(groupUse, newShell) }
-
 func newShell(a *app) *cobra.Command {
 	var s sessionFlags
 	cmd := &cobra.Command{

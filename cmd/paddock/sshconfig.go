@@ -10,8 +10,6 @@ import (
 	"github.com/paddock/paddock/internal/guestssh"
 )
 
-func init() { register(groupUse, newSSHConfig) }
-
 func newSSHConfig(a *app) *cobra.Command {
 	var opts guestssh.HostOptions
 	cmd := &cobra.Command{

@@ -20,7 +20,7 @@ func (a *app) transferFlags(cmd *cobra.Command, opts *transfer.Options, doing st
 	f.StringArrayVar(&opts.Exclude, "exclude", nil, "leave out what matches this rsync `pattern` (may be repeated)")
 	f.Var((*bytesize.Size)(&opts.Bandwidth), "bwlimit", "the most to copy in a second, such as 10M")
 	f.Lookup("bwlimit").DefValue = "0" // which the help leaves unsaid
-	f.DurationVar(&opts.Silence, "max-silence", transfer.DefaultSilence, "give up when the guest makes no progress for this `long`")
+	f.DurationVar(&opts.Silence, "max-silence", transfer.DefaultSilence, "give up when the guest makes no progress for this long")
 	f.StringVar(&opts.Staging, "staging", "", "keep files on their way in this `folder` (default /var/tmp)")
 	a.jsonFlag(cmd)
 	opts.Progress = func(done, total int64) { a.progress.Bar(doing, done, total) }

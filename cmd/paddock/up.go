@@ -12,12 +12,6 @@ import (
 	"github.com/paddock/paddock/internal/settings"
 )
 
-func init() {
-	register(groupLife, newUp, newLs, newStatus, newRevert, newCheckpoint, newStop, newDestroy, newWork)
-	register(groupUse, newConsole)
-	register(groupInternal, newStartAll, newStopAll)
-}
-
 type upOptions struct {
 	image, owner       string
 	cpus               int

@@ -10,8 +10,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func init() { register(groupHost, newVersion) }
-
 // version is what Go stamped into the binary: a tag, or else a commit and its date.
 func version() string {
 	var stamped string

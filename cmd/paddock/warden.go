@@ -13,8 +13,6 @@ import (
 	"github.com/paddock/paddock/internal/warden"
 )
 
-func init() { register(groupInternal, newWarden, newGateway) }
-
 // keepHeapSmall suits the two processes that every guest keeps. They hold little,
 // so collecting often is cheap, and by default each would let 4 MiB pile up.
 func keepHeapSmall(*cobra.Command, []string) { debug.SetGCPercent(35) }
