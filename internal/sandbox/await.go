@@ -47,8 +47,8 @@ func (t *turn) await(ctx context.Context, limit time.Duration) (*guestssh.Client
 	waiting, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var cause error
-	for looked := time.Now(); waiting.Err() == nil; {
-		if cause = t.knock(waiting); cause == nil {
+	for began, looked := time.Now(), time.Now(); waiting.Err() == nil; {
+		if cause = t.knock(waiting, time.Since(began)); cause == nil {
 			var client *guestssh.Client
 			if client, cause = t.dial(waiting); cause == nil {
 				return client, nil
@@ -69,9 +69,10 @@ func (t *turn) await(ctx context.Context, limit time.Duration) (*guestssh.Client
 }
 
 // knock gives up long before TCP would try again, which would add up to a
-// second to every boot.
-func (t *turn) knock(ctx context.Context) error {
-	dialer := net.Dialer{Timeout: 200 * time.Millisecond}
+// second to every boot. Its patience grows with the time already waited, or a
+// guest on a crowded host could be too slow for every try.
+func (t *turn) knock(ctx context.Context, waited time.Duration) error {
+	dialer := net.Dialer{Timeout: max(200*time.Millisecond, waited/100)}
 	conn, err := dialer.DialContext(ctx, "tcp", t.Settings.SSHAddr().String())
 	if err != nil {
 		return err
