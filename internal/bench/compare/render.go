@@ -49,7 +49,7 @@ func (r Report) entries() []Entry { return append([]Entry{r.Baseline}, r.Candida
 
 // WriteText writes the report for a terminal, with a tab between cells.
 func (r Report) WriteText(w io.Writer) {
-	fmt.Fprintf(w, "Run %s on %s (%s CPUs, %s)\n", r.Run, printable.Line(r.Runner),
+	fmt.Fprintf(w, "Run %s on %s (%s × %s)\n", r.Run, printable.Line(r.Runner),
 		printable.Line(r.Fingerprint.Get("cpus")), printable.Line(r.Fingerprint.Get("cpu")))
 	for _, caveat := range r.Caveats {
 		fmt.Fprintf(w, "Caution: %s\n", printable.Line(caveat))

@@ -30,6 +30,14 @@ func (r Row) Tick(value float64) string {
 	return strings.TrimSpace(number + " " + unit)
 }
 
+// Prefix is the number of bytes in the KiB, MiB and so on that Show writes, or else 1.
+func (r Row) Prefix() float64 {
+	if base, _, _ := strings.Cut(r.Unit, "/"); base != "B" {
+		return 1
+	}
+	return benchunit.CommonScale([]float64{r.Median}, benchunit.Binary).Factor
+}
+
 // Range writes the smallest and the largest sample.
 func (r Row) Range() string {
 	low, _ := r.scaled(r.Min)

@@ -20,13 +20,13 @@ func (a axis) at(value float64) float64 {
 	return 6 + 88*min(1, max(0, share))
 }
 
-// ticks returns up to five round values.
-func (a axis) ticks() []float64 {
-	rough := a.high/4 - a.low/4
+// ticks returns up to five values that are round when counted in a unit.
+func (a axis) ticks(unit float64) []float64 {
+	rough := a.high/5 - a.low/5
 	if rough <= math.Abs(a.high)*1e-9 {
 		return []float64{a.low}
 	}
-	step := math.Pow(10, math.Floor(math.Log10(rough)))
+	step := unit * math.Pow(10, math.Floor(math.Log10(rough/unit)))
 	for _, factor := range []float64{2, 2.5, 2} { // 1, 2, 5, 10
 		if step < rough {
 			step *= factor
@@ -52,6 +52,7 @@ func (p *page) metric(report compare.Report, m int) {
 		}
 	}
 	scale.include(max(base.Median-band, -math.MaxFloat64), min(base.Median+band, math.MaxFloat64))
+	ticks := scale.ticks(base.Prefix())
 	bandFrom, bandTo := scale.at(base.Median-band), scale.at(base.Median+band)
 
 	p.add(`<section class="card metric"><h3>%s <small>%s is better</small></h3><table>`, base.Name, base.Better)
@@ -59,7 +60,7 @@ func (p *page) metric(report compare.Report, m int) {
 		row := e.Metrics[m]
 		p.add(`<tr class="%s"><th scope="row">%s <small>#%d</small></th><td class="plot">`, tone(row), e.Label, e.Trial)
 		p.add(`<svg role="img" aria-label="%d samples, from %s">`, row.N, row.Range())
-		for _, tick := range scale.ticks() {
+		for _, tick := range ticks {
 			p.add(`<line class="grid" x1="%.2f%%" x2="%.2[1]f%%" y2="100%%"/>`, scale.at(tick))
 		}
 		p.add(`<rect class="band" x="%.2f%%" width="%.2f%%" height="100%%"/>`, bandFrom, bandTo-bandFrom)
@@ -80,7 +81,7 @@ func (p *page) metric(report compare.Report, m int) {
 		p.add(`</td></tr>`)
 	}
 	p.add(`<tr class="axis"><td></td><td class="plot"><svg aria-hidden="true">`)
-	for _, tick := range scale.ticks() {
+	for _, tick := range ticks {
 		p.add(`<text x="%.2f%%" y="16">%s</text>`, scale.at(tick), base.Tick(tick))
 	}
 	p.add(`</svg></td><td colspan="3"></td></tr></table></section>`)

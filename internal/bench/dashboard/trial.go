@@ -65,7 +65,8 @@ func (p *page) network(n evidence.Network) {
 	}
 	p.within("table", "connections", func() {
 		for _, c := range n.Connections {
-			p.add(`<tr><td>%s</td><td><code>%s:%s/%s</code></td><td>%d×</td><td>`, c.Host, c.Dst, c.Port, c.Proto, c.Count)
+			address := strings.TrimSuffix(fmt.Sprintf("%s:%d", c.Dst, c.Port), ":0") // ICMP has no port
+			p.add(`<tr><td>%s</td><td><code>%s %s</code></td><td>%d×</td><td>`, c.Host, address, c.Proto, c.Count)
 			p.badge(c.Verdict, c.Verdict)
 			p.add(`</td></tr>`)
 		}
