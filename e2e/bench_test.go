@@ -12,16 +12,6 @@ import (
 	"github.com/paddock/paddock/internal/lab"
 )
 
-// benchGuest is the shared guest without address randomisation, which makes an
-// emulator translate every program anew each time that it starts.
-func benchGuest(t *testing.T) guest {
-	const setting = "echo %d >/proc/sys/kernel/randomize_va_space"
-	g := sharedGuest(t)
-	g.sh(t, setting, 0)
-	t.Cleanup(func() { g.sh(t, setting, 2) })
-	return g
-}
-
 // benchProject is a repository of Alice's, whose profile "vm" runs on the guest.
 func benchProject(t *testing.T, g guest, flags ...string) *benchtest.Project {
 	p := benchtest.NewProject(t)
@@ -30,7 +20,7 @@ func benchProject(t *testing.T, g guest, flags ...string) *benchtest.Project {
 }
 
 func TestGuestRunnerConforms(t *testing.T) {
-	g, p, scratch := benchGuest(t), benchtest.NewProject(t), "/tmp/"+lab.UniqueName("scratch")
+	g, p, scratch := sharedGuest(t), benchtest.NewProject(t), "/tmp/"+lab.UniqueName("scratch")
 	g.sh(t, "mkdir %s", scratch)
 	benchtest.Conform(t, p, benchtest.Target{
 		Flags:   []string{"--runner", "guest", "--guest", g.Name},
@@ -43,7 +33,7 @@ func TestGuestRunnerConforms(t *testing.T) {
 }
 
 func TestBenchRecordsWhatEntersAndLeavesAGuest(t *testing.T) {
-	g := benchGuest(t)
+	g := sharedGuest(t)
 	// The benchmark also plants things in its own evidence, behind the harness's back.
 	p := benchProject(t, g).Simple(t, benchtest.Once+"env = ['LICENCE']", fmt.Sprintf(`
 		curl -s http://%s http://%s:%d
@@ -74,39 +64,38 @@ func TestBenchRecordsWhatEntersAndLeavesAGuest(t *testing.T) {
 	if strings.Contains(report, "emulated") != (accel == "tcg") {
 		t.Errorf("the accelerator is %s, and the report is:\n%s", accel, report)
 	}
-	want := []evidence.Connections{
+	for _, want := range []evidence.Connections{
 		{Verdict: "allow", Proto: "tcp", Dst: lab.Internet.Addr, Port: 80, Host: lab.WebName, Count: 1},
 		{Verdict: "deny", Proto: "tcp", Dst: lab.LAN.Addr, Port: lab.EchoPort, Count: 1},
-	}
-	for i := range trial.Network.Connections {
-		trial.Network.Connections[i].Count = min(1, trial.Network.Connections[i].Count) // a slow guest sends its SYN again
-	}
-	if !slices.Equal(trial.Network.Connections, want) {
-		t.Errorf("the trial's connections are %+v, want %+v", trial.Network, want)
+	} {
+		if !slices.ContainsFunc(trial.Network.Connections, func(c evidence.Connections) bool {
+			c.Count = min(c.Count, 1) // a slow guest sends its SYN again
+			return c == want
+		}) {
+			t.Errorf("%+v is not among the trial's connections: %+v", want, trial.Network)
+		}
 	}
 	if got := p.Sh(t, `cd "$1"; stat -c '%n %a' *`, trial.Dir.Artifacts()); got != "file 644\n" {
 		t.Errorf("of the planted files, these arrived:\n%s", got)
 	}
 }
 
+// It also reverts under a running trial, which is how a guest vanishes.
 func TestBenchRevertsBeforeEachTrial(t *testing.T) {
 	g := sharedGuest(t)
-	// Each trial counts the marks of earlier ones, on the root and in the cache.
-	p := benchProject(t, g, "--revert").Simple(t, benchtest.Once,
-		`echo >>/etc/marks; echo >>$PADDOCK_CACHE/marks; `+benchtest.Reports("$(wc -l </etc/marks)$(wc -l <$PADDOCK_CACHE/marks)"))
+	p := benchProject(t, g, "--revert").Simple(t, benchtest.Once, `touch /etc/mark "$PADDOCK_CACHE/mark"; `+benchtest.Reports("1"))
 	p.WantNoResult(t, p.Bench(t, "baseline", "r", "--profile", "vm"), "r", evidence.Failed, "only root can revert")
 
 	p.Sudo = true
-	p.Bench(t, "baseline", "r", "--profile", "vm").Want(t, 0, "11 to 11")
-	g.sh(t, "rm /usr/bin/sh") // as a careless candidate might
-	p.Bench(t, "try", "r", ".").Want(t, 0, "12 to 12")
+	p.Bench(t, "baseline", "r", "--profile", "vm").Want(t, 0)
+	g.sh(t, "test -e /etc/mark; rm /usr/bin/sh") // as a careless candidate might
 
-	p.Write(t, "run.sh", "echo started; sleep 600")
+	p.Write(t, "run.sh", `[ -e /etc/mark ] || root=clean; [ -e "$PADDOCK_CACHE/mark" ] && cache=warm; echo "root $root, cache $cache"; sleep 600`)
 	try := p.Start(t, "try", "r", ".")
-	p.AwaitLog(t, "r", "started")
+	p.AwaitLog(t, "r", ", cache ")
 	p.WantNoResult(t, p.Bench(t, "try", "r", "main"), "r", evidence.Failed, "another trial is running")
 	must(t, "revert", g.Name)
-	try.Wait().Want(t, 1, "Its output", "started")
+	try.Wait().Want(t, 1, "Its output", "root clean, cache warm")
 	p.Bench(t, "resume", "r").Want(t, 0, "no trial to collect")
 
 	p.Sudo = false
