@@ -111,7 +111,7 @@ func printStatus(w io.Writer, s *sandbox.Status) {
 	case s.GuardOK:
 		row("Guard", "healthy (warden %d)", s.WardenPID)
 	case s.State != vm.Stopped:
-		row("Guard", "not healthy, so the guest's network is closed")
+		row("Guard", "not healthy")
 	}
 	for _, problem := range s.Problems {
 		row("Problem", "%s", printable.Line(problem.Cause))
