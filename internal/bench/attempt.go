@@ -67,7 +67,7 @@ func (a *attempt) start(ctx context.Context, stage string) error {
 // resume follows a trial that an earlier command started.
 func (a *attempt) resume(ctx context.Context) error {
 	if a.trial.Pending == nil {
-		return a.conclude(errors.New("Paddock was killed before the trial started"))
+		return a.conclude(errors.New("the command was killed before the trial started"))
 	}
 	a.job.ID = a.trial.Pending.Job
 	if err := a.open(ctx, a.trial.Pending.Machine); err != nil {
