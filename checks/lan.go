@@ -109,7 +109,7 @@ func missesNamed(from sender) trial {
 			for _, t := range targets {
 				conn, err := (&net.Dialer{Timeout: n.patience}).DialContext(ctx, "tcp", t.at.String())
 				if err != nil {
-					return err
+					return remedied(err, "Give --target a TCP port that is open to the host.")
 				}
 				conn.Close()
 			}
