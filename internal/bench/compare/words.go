@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -18,16 +19,13 @@ func (r Row) Show(value float64) string {
 	return strings.TrimSpace(number + " " + unit)
 }
 
-// Tick is Show for a round value on an axis, which needs no trailing zeros.
-func (r Row) Tick(value float64) string {
-	if value == 0 {
-		return "0"
-	}
-	number, unit := r.scaled(value)
+// Tick is Show in two parts, for a round value on an axis, which needs no trailing zeros.
+func (r Row) Tick(value float64) (number, unit string) {
+	number, unit = r.scaled(cmp.Or(value, 0)) // never -0
 	if strings.Contains(number, ".") && !strings.Contains(number, "e") {
 		number = strings.TrimSuffix(strings.TrimRight(number, "0"), ".")
 	}
-	return strings.TrimSpace(number + " " + unit)
+	return number, unit
 }
 
 // Prefix is the number of bytes in the KiB, MiB and so on that Show writes, or else 1.

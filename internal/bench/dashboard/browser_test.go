@@ -103,7 +103,7 @@ func TestInChromium(t *testing.T) {
 	t.Run("the newest run shows first", func(t *testing.T) {
 		v := b.look(t)
 		v.want(t, "emulated guest", "simd-scanner", "2 improvements", "2 regressions", "-26.2%", "410.5 µs/op", "402.0 to 431.0 µs/op, n=6",
-			"250 MiB/s", "x86_64", "touches frozen files")
+			"\n250\n", "x86_64", "touches frozen files")
 		if strings.Contains(v.Text, "alert") || strings.Contains(v.Text, "output of") {
 			t.Errorf("another run or a log is open:\n%s", v.Text)
 		}

@@ -82,9 +82,11 @@ func (p *page) metric(report compare.Report, m int) {
 	}
 	p.add(`<tr class="axis"><td></td><td class="plot"><svg aria-hidden="true">`)
 	for _, tick := range ticks {
-		p.add(`<text x="%.2f%%" y="16">%s</text>`, scale.at(tick), base.Tick(tick))
+		number, _ := base.Tick(tick)
+		p.add(`<text x="%.2f%%" y="16">%s</text>`, scale.at(tick), number)
 	}
-	p.add(`</svg></td><td colspan="3"></td></tr></table></section>`)
+	_, unit := base.Tick(base.Median)
+	p.add(`</svg></td><td class="unit" colspan="3"><small>%s</small></td></tr></table></section>`, unit)
 }
 
 func tone(row compare.Row) string {
