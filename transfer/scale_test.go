@@ -1,8 +1,11 @@
 package transfer
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"testing"
@@ -41,6 +44,27 @@ func thereAndBack(tb testing.TB, dir string, n int, timed func(step string, run 
 
 func TestManyFiles(t *testing.T) {
 	thereAndBack(t, memoryDisk(t, "4g"), 10_000, func(_ string, run func()) { run() })
+}
+
+// A guest is heard from when a run of its rsync ends, and may not be before.
+func TestAPushOfManyFilesHearsFromTheGuestOnTheWay(t *testing.T) {
+	r := newRig(t)
+	r.host, r.guest = memoryDisk(t, "1g"), memoryDisk(t, "1g")
+	manyFiles(t, r.host, namesAtOnce+1)
+	var arrived []int
+	r.rsync = func(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
+		status, err := honest(ctx, args, stdin, stdout, stderr)
+		files, _ := filepath.Glob(r.guest + "/*/*")
+		arrived = append(arrived, len(files))
+		return status, err
+	}
+	r.push(PushOptions{})
+	if len(arrived) != 2 || arrived[0] > namesAtOnce || arrived[1] != namesAtOnce+1 {
+		t.Errorf("after each run the guest had %v files", arrived)
+	}
+	for _, folder := range []string{"d000", "d007", "d008"} { // the runs part in d007
+		equal(t, "time of "+folder, stat(t, r.guest, folder).ModTime().Unix(), stat(t, r.host, folder).ModTime().Unix())
+	}
 }
 
 // BenchmarkPerFile shows whether the cost of a file grows with their number.

@@ -17,8 +17,13 @@ import (
 // partialDir is where the guest's rsync keeps a file that was cut short.
 const partialDir = ".paddock-partial"
 
-// A batch is what one rsync can send: names in any folders of the host, all
-// bound for one folder of the guest.
+// namesAtOnce bounds one run of rsync. Tens of thousands of small files fit in
+// the buffers on the way, and the guest says nothing while it works through
+// them, which for a slow one would pass for silence.
+const namesAtOnce = 4000
+
+// A batch is names in any folders of the host, all bound for one folder of the
+// guest.
 type batch struct {
 	names   []string
 	folders []string
@@ -152,7 +157,7 @@ var ownersRead = map[kind]os.FileMode{regular: 0o400, folder: 0o500}
 
 func (p *push) sendBatch(ctx context.Context, box *confine.Box, under string, b *batch, total load) error {
 	j := job{
-		box: box, names: b.names, folders: b.folders, dir: "/", load: total,
+		box: box, folders: b.folders, dir: "/", load: total,
 		args:  []string{"--links", "--perms", "--chmod=ug-s", "--ignore-times", "--partial-dir=" + partialDir, "/", guestSide},
 		enter: `mkdir -p "$1" && cd "$1"`, guestDir: path.Join(p.Dir, under),
 		grace: 3 * time.Second,
@@ -160,5 +165,12 @@ func (p *push) sendBatch(ctx context.Context, box *confine.Box, under string, b 
 	if top := p.byPath[under]; top != nil {
 		j.enter += fmt.Sprintf(" && chmod %o .", top.perm)
 	}
-	return p.rsync(ctx, j)
+	// With no names, one run still makes the folder.
+	for rest := b.names; ; {
+		n := min(len(rest), namesAtOnce)
+		j.names, rest = rest[:n], rest[n:]
+		if err := p.rsync(ctx, j); err != nil || len(rest) == 0 {
+			return err
+		}
+	}
 }
