@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -116,8 +117,14 @@ func checkLive(ctx context.Context, g *sandbox.Guest, opts Options, checks []Che
 func (r *run) judgeAll(ctx context.Context, checks []Check) []Result {
 	results := make([]Result, len(checks))
 	var running sync.WaitGroup
+	// All at once, the checks on a small host would use up one another's time.
+	places := make(chan struct{}, 16*runtime.NumCPU())
 	for i, c := range checks {
-		running.Go(func() { results[i] = r.judge(ctx, c) })
+		places <- struct{}{}
+		running.Go(func() {
+			results[i] = r.judge(ctx, c)
+			<-places
+		})
 	}
 	running.Wait()
 	return results
