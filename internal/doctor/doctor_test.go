@@ -74,6 +74,23 @@ func TestLibvirtIsStarted(t *testing.T) {
 	fix(t, "libvirt")
 }
 
+func TestUndoNeedsLibvirtOnlyForGuestsThatMayBeRunning(t *testing.T) {
+	home := paths.Home(t.TempDir())
+	files := home.Guest("sample")
+	lab.Operator.Sh(t, "install -D ../settings/testdata/settings-v1.json %s", files.Settings())
+	if err := lab.KillLibvirt(); err != nil {
+		t.Fatal(err)
+	}
+	defer fix(t, "libvirt")
+	if err := Undo(t.Context(), home, nil); err != nil {
+		t.Error(err)
+	}
+	sh(t, "mkdir -p "+files.Run(), "rmdir "+files.Run())
+	if err := Undo(t.Context(), home, nil); err == nil || !strings.Contains(err.Error(), "libvirtd is not running") {
+		t.Errorf("with a warden's folder: %v", err)
+	}
+}
+
 func TestModularSocketLayout(t *testing.T) {
 	want(t, lab.Home(), "libvirt", OK, "libvirtd")
 	sh(t, "cd /run/libvirt; mv libvirt-sock virtqemud-sock; mv libvirt-sock-ro virtqemud-sock-ro",
