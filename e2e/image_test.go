@@ -33,7 +33,7 @@ func TestDefaultImageFromInside(t *testing.T) {
 
 	// The ordinary sshd makes its keys on demand, and lets ordinary users in.
 	wantText(t, g.sh(t, `su - agent -c '
-		ssh-keygen -q -t ed25519 -N "" -f .ssh/id_ed25519 && cp .ssh/id_ed25519.pub .ssh/authorized_keys &&
+		mkdir -m 700 .ssh && ssh-keygen -q -t ed25519 -N "" -f .ssh/id_ed25519 && cp .ssh/id_ed25519.pub .ssh/authorized_keys &&
 		ssh -o StrictHostKeyChecking=accept-new localhost "echo in as \$USER"'`), "in as agent")
 }
 
