@@ -61,6 +61,10 @@ func (b *Broker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		ErrorLog:       silence(),
 	}
 	proxy.ServeHTTP(x, r.WithContext(ctx))
+	// An upstream may end its answer tidily as we hang up, but it is not whole.
+	if x.life.Err() != nil && x.log.Refused == "" {
+		panic(http.ErrAbortHandler)
+	}
 }
 
 // split parts /LABEL/rest, keeping the guest's own escaping of the rest.
