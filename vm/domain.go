@@ -39,11 +39,12 @@ func boardFor(arch string) (board, error) {
 		return board{
 			arch: "x86_64", machine: "pc", console: "ttyS0", qemuPackage: "qemu-system-x86",
 			features: x.DomainFeatureList{ACPI: &x.DomainFeature{}, APIC: &x.DomainFeatureAPIC{}},
-			// x86-64-v2, which prebuilt programs assume, plus fast ciphers,
-			// entropy at boot, and nested paging for a guest's own virtual
-			// machines. The vector units of "max" slow emulation down.
+			// x86-64-v2, which prebuilt programs assume, plus AES, entropy at
+			// boot, and nested paging for a guest's own virtual machines. The
+			// vector units of "max" slow emulation down, and so does pclmuldq:
+			// it makes programs choose AES-GCM, at half the speed of ChaCha20.
 			emulatedCPU:    "qemu64",
-			emulatedExtras: []string{"ssse3", "sse4.1", "sse4.2", "popcnt", "aes", "pclmuldq", "rdrand", "npt"},
+			emulatedExtras: []string{"ssse3", "sse4.1", "sse4.2", "popcnt", "aes", "rdrand", "npt"},
 		}, nil
 	case "arm64":
 		return board{
