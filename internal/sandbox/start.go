@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"time"
 
-	"github.com/paddock/paddock/firewall"
 	"github.com/paddock/paddock/internal/guestssh"
 	"github.com/paddock/paddock/internal/secrets"
 	"github.com/paddock/paddock/internal/warden"
@@ -161,7 +159,7 @@ func (t *turn) watch(ctx context.Context) error {
 // wake hands the guest its entropy, the time and /work, and returns what it
 // could not mount.
 func (t *turn) wake(ctx context.Context, client *guestssh.Client) (degraded string, err error) {
-	env, err := secrets.GuestEnv(t.Files, netip.AddrPortFrom(t.Settings.Slot.Gateway(), firewall.BrokerPort))
+	env, err := secrets.GuestEnv(t.Files, t.BrokerAddr())
 	if err != nil {
 		return "", err
 	}
