@@ -43,6 +43,8 @@ func (p *pull) fetch(ctx context.Context, st *stage, delivered receipt) error {
 	var nextLook time.Time
 	err = p.rsync(ctx, job{
 		box: box, names: p.root.requests(nil), dir: st.entrance(), load: p.load,
+		// Given names, the guest's rsync takes a third longer over small files.
+		whole: !p.root.partial,
 		// rsync's own check of the names it gets takes time that grows with the
 		// square of their number. Here only planned names leave the stage.
 		args: []string{"--recursive", "--trust-sender", "--inplace", "--modify-window=-1", "--omit-dir-times",

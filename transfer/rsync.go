@@ -43,6 +43,7 @@ type job struct {
 	box     *confine.Box
 	args    []string
 	names   []string // what to copy
+	whole   bool     // the names come to all of the source, so rsync need not hear them
 	folders []string // that rsync finds at descriptors from firstFolderFD on
 	dir     string   // where the host's rsync starts
 
@@ -159,7 +160,10 @@ func (s *session) hostCommand(j job) (*exec.Cmd, error) {
 	limits := fmt.Sprintf(`{ ulimit -c 0; ulimit -d %d; ulimit -f %d; } 2>/dev/null; exec "$@"`,
 		512<<10+int64(j.load.entries)+j.load.names>>8, j.fileSize/blockSize)
 	args := []string{"-c", limits, "sh", programs[found], "--rsh", relay, "--blocking-io",
-		"--files-from=-", "--from0", "--ignore-missing-args", "--times", "--sparse", "--8-bit-output"}
+		"--ignore-missing-args", "--times", "--sparse", "--8-bit-output"}
+	if !j.whole {
+		args = append(args, "--files-from=-", "--from0")
+	}
 	if s.Bandwidth > 0 {
 		args = append(args, fmt.Sprintf("--bwlimit=%d", max(s.Bandwidth>>10, 1)))
 	}
