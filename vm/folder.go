@@ -32,6 +32,13 @@ func (f Folder) RootUsed() int64 { return allocated(f.files().Root()) }
 
 // DropRoot forgets every change to the root. The machine must be stopped.
 func (f Folder) DropRoot() error {
+	// A file's blocks and cached pages are freed by its last close, which takes
+	// the longer the more was written. Only a crowded disk need wait for that.
+	if free(string(f)) > 1<<30 {
+		if root, err := os.Open(f.files().Root()); err == nil {
+			defer func() { go root.Close() }()
+		}
+	}
 	if err := os.Remove(f.files().Root()); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

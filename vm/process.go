@@ -47,7 +47,11 @@ func (p process) kill(ctx context.Context) {
 		return
 	}
 	defer unix.Close(fd)
-	if !p.alive() || unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) != nil {
+	if !p.alive() {
+		return
+	}
+	defer p.holdSockets(fd)()
+	if unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) != nil {
 		return
 	}
 	for deadline := time.Now().Add(queryTimeout); ctx.Err() == nil && time.Now().Before(deadline); {
@@ -58,6 +62,28 @@ func (p process) kill(ctx context.Context) {
 	// To libvirt a zombie is still alive, so give init a moment to reap it.
 	for i := 0; i < 20 && unix.PidfdSendSignal(fd, 0, nil, 0) == nil; i++ {
 		time.Sleep(time.Millisecond)
+	}
+}
+
+// holdSockets keeps the process's sockets open past its death. libvirt looks
+// for QEMU as soon as the monitor's socket closes, and sleeps for 200 ms if it
+// has not been reaped by then.
+func (p process) holdSockets(pidfd int) (release func()) {
+	var held []int
+	dir := fmt.Sprintf("/proc/%d/fd/", p.pid)
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		target, _ := os.Readlink(dir + entry.Name())
+		if theirs, err := strconv.Atoi(entry.Name()); err == nil && strings.HasPrefix(target, "socket:") {
+			if ours, err := unix.PidfdGetfd(pidfd, theirs, 0); err == nil {
+				held = append(held, ours)
+			}
+		}
+	}
+	return func() {
+		for _, fd := range held {
+			unix.Close(fd)
+		}
 	}
 }
 
