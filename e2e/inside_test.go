@@ -130,7 +130,9 @@ func TestLifeInsideAGuest(t *testing.T) {
 
 	for _, c := range []struct{ name, script, forced string }{
 		{"a loop device holds /work", "truncate -s 1M /work/loop; losetup -f /work/loop", "froze"},
-		{"another namespace holds /work", "unshare --mount sh -c 'sleep 7000 &'", "froze"},
+		{"another namespace has /work mounted", "unshare --mount sh -c 'sleep 7000 &'", ""},
+		{"another namespace writes to /work", "unshare --mount sh -c 'exec >>/work/last; sleep 7000 &'", "killed sleep"},
+		{"/work is frozen", "fsfreeze --freeze /work", "froze"},
 		{"no program is left", "mkdir -p /work/sub; mount -t tmpfs none /work/sub; rm -r /usr/bin /usr/sbin /etc /dev/vdb", ""},
 	} {
 		step(c.name, func(t *testing.T) {

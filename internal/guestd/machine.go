@@ -30,6 +30,7 @@ type machine struct {
 
 	mu       sync.Mutex // one change to the mounts at a time
 	awake    bool
+	shelved  *os.File // holds the filesystem of /work open; see shelveWork
 	degraded atomic.Pointer[string]
 }
 
@@ -89,6 +90,7 @@ func (m *machine) wake(ctx context.Context, request wire.Waking) (wire.Awake, er
 
 // furnish sets up all that depends on /work, and returns what it could not.
 func (m *machine) furnish(ctx context.Context) (degraded string) {
+	m.unshelveWork()
 	err := mountWork(m.work)
 	if err == nil {
 		carryOn("grow "+workDir, m.work.grow())

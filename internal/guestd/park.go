@@ -39,8 +39,8 @@ func (m *machine) park(ctx context.Context) (wire.Parked, error) {
 	if released {
 		return wire.Parked{Forced: true, Reason: reason}, nil
 	}
-	// A loop device, a swap file or another namespace still has it. Freezing
-	// empties the journal and marks the disk clean, just as unmounting does.
+	// A loop device or a swap file still has it. Freezing empties the journal
+	// and marks the disk clean, just as unmounting does.
 	if !m.work.mounted() {
 		_ = os.Mkdir(workDir, 0o755)
 		if err := unix.Mount(workDevice, workDir, "ext4", 0, ""); err != nil {
@@ -54,16 +54,49 @@ func (m *machine) park(ctx context.Context) (wire.Parked, error) {
 	return wire.Parked{Forced: true, Reason: reason + "; froze it, since it could not be unmounted"}, nil
 }
 
-// unmountWork reports whether the disk is free.
+// unmountWork reports whether the disk is clean, and out of every writer's reach.
 func (m *machine) unmountWork() bool {
-	if len(m.seed.Persist) == 0 && m.work.mounted() && unix.Unmount(workDir, 0) == nil && m.work.released() {
+	m.unshelveWork()
+	if m.shelveWork() {
 		return true
 	}
-	table, _ := os.ReadFile("/proc/self/mountinfo")
-	for _, dir := range slices.Backward(mountsInTheWay(string(table), m.work.number)) {
-		_ = unix.Unmount(dir, unix.UMOUNT_NOFOLLOW)
-	}
+	m.detachWork()
 	return m.work.released()
+}
+
+// shelveWork unmounts /work, but keeps its filesystem open and makes that
+// read-only, which leaves the disk just as clean. Closing it would free every
+// cached page and inode one by one, in a machine that is about to end.
+func (m *machine) shelveWork() bool {
+	if !m.work.mounted() {
+		return false
+	}
+	fd, err := unix.Fspick(unix.AT_FDCWD, workDir, unix.FSPICK_CLOEXEC)
+	if err != nil {
+		return false
+	}
+	if !m.detachWork() || unix.FsconfigSetFlag(fd, "ro") != nil || unix.FsconfigReconfigure(fd) != nil {
+		unix.Close(fd)
+		return false
+	}
+	m.shelved = os.NewFile(uintptr(fd), workDevice)
+	return true
+}
+
+// unshelveWork is for a machine that lives on after a park.
+func (m *machine) unshelveWork() { _ = m.shelved.Close() }
+
+// detachWork reports whether it removed every mount of /work that it can see.
+func (m *machine) detachWork() bool {
+	if m.work.mounted() {
+		_ = unix.Unmount(workDir, 0) // this much needs no /proc
+	}
+	table, _ := os.ReadFile("/proc/self/mountinfo")
+	var err error
+	for _, dir := range slices.Backward(mountsInTheWay(string(table), m.work.number)) {
+		err = errors.Join(err, unix.Unmount(dir, unix.UMOUNT_NOFOLLOW))
+	}
+	return err == nil && !m.work.mounted()
 }
 
 var mountEscapes = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
