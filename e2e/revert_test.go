@@ -53,6 +53,25 @@ func TestRevertCycles(t *testing.T) {
 	must(t, "revert", g.Name) // quicker than the boot that the next test would ask for
 }
 
+func TestWorkIsCleanBetweenTwoMachines(t *testing.T) {
+	g := sharedGuest(t)
+	g.sh(t, "mkdir between; cd between; for i in $(seq 100); do echo $i > $i; done; rm 5*")
+	revert := startStepping(t, "revert", g.Name)
+	revert.past(t, "end QEMU and drop the root")
+	g.wantCleanWork(t)
+	if status := revert.finish(t); status != 0 {
+		t.Fatalf("the revert ended with status %d", status)
+	}
+	g.wantOutput(t, "cat between/* | wc -l; rm -r between", "89")
+}
+
+// Only the guest's server runs on loose timers, and only where it is emulated.
+func TestCommandsHaveExactTimers(t *testing.T) {
+	g := sharedGuest(t)
+	server := map[string]string{"tcg": "5000000", "kvm": "50000"}[g.status(t).Accel]
+	g.wantOutput(t, "cat /proc/self/timerslack_ns /proc/$PPID/timerslack_ns", "50000\n"+server)
+}
+
 func TestRevertTakesForceWhenItMust(t *testing.T) {
 	g := sharedGuest(t)
 	g.sh(t, "echo unsynced > /work/forced; sleep 1000 >>/work/forced 2>&1 &")

@@ -51,6 +51,9 @@ func Serve(ctx context.Context) error {
 		return err
 	}
 	defer listener.Close()
+	if seed.Emulated {
+		carryOn("slacken the timers", slackenTimers())
+	}
 	if err := joinNetwork(ctx, seed); err != nil {
 		return err
 	}

@@ -53,17 +53,23 @@ type Client struct {
 // Dial makes one attempt to log in to the guest whose keys are in keyDir. The
 // context covers only that attempt.
 func Dial(ctx context.Context, addr netip.AddrPort, keyDir string) (*Client, error) {
-	return dial(ctx, addr, keyDir, patience)
+	return dial(ctx, addr, keyDir, patience, patience)
 }
 
-func dial(ctx context.Context, addr netip.AddrPort, keyDir string, patience time.Duration) (*Client, error) {
+// Knock is Dial for a guest that may not be listening yet. It gives up if the
+// connection is not accepted within the limit.
+func Knock(ctx context.Context, addr netip.AddrPort, keyDir string, limit time.Duration) (*Client, error) {
+	return dial(ctx, addr, keyDir, limit, patience)
+}
+
+func dial(ctx context.Context, addr netip.AddrPort, keyDir string, connect, patience time.Duration) (*Client, error) {
 	config, err := clientConfig(keyDir)
 	if err != nil {
 		return nil, fmt.Errorf("read the guest's keys: %w", err)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, ErrSilent)
 	defer cancel()
-	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", addr.String())
+	tcp, err := (&net.Dialer{Timeout: connect}).DialContext(ctx, "tcp", addr.String())
 	if err != nil {
 		return nil, fmt.Errorf("connect to the guest: %w", err)
 	}

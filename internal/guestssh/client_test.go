@@ -65,7 +65,7 @@ func newMock(t testing.TB, serve func(*ssh.ServerConn, ssh.NewChannel)) *mock {
 }
 
 func (m *mock) dial(t testing.TB, patience time.Duration) *Client {
-	client, err := dial(t.Context(), m.addr, m.keys, patience)
+	client, err := dial(t.Context(), m.addr, m.keys, patience, patience)
 	check(t, err)
 	t.Cleanup(func() { client.Close() })
 	return client
@@ -112,7 +112,7 @@ const shortPatience = 3 * time.Second
 func TestALoginThatGetsNoAnswerEnds(t *testing.T) {
 	m := newMock(t, nil)
 	m.mute.Store(true)
-	if _, err := dial(t.Context(), m.addr, m.keys, 100*time.Millisecond); !errors.Is(err, ErrSilent) && !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := dial(t.Context(), m.addr, m.keys, patience, 100*time.Millisecond); !errors.Is(err, ErrSilent) && !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -72,7 +72,7 @@ func TestSeedFormat(t *testing.T) {
 	sample, err := os.ReadFile("testdata/seed-v1.json")
 	check(t, errors.Join(err, os.WriteFile(filepath.Join(dir, seedFile), sample, 0o600)))
 	seed, _, err := ReadSeed(dir)
-	want := Seed{"dev", netip.MustParsePrefix("192.0.2.2/30"), netip.MustParseAddr("192.0.2.1"), []string{"/root"}, "tmux new -d"}
+	want := Seed{"dev", netip.MustParsePrefix("192.0.2.2/30"), netip.MustParseAddr("192.0.2.1"), []string{"/root"}, "tmux new -d", false}
 	if err != nil || !reflect.DeepEqual(seed, want) {
 		t.Errorf("got %+v, %v", seed, err)
 	}

@@ -26,6 +26,8 @@ type Seed struct {
 	Gateway netip.Addr   `json:"gateway"`
 	Persist []string     `json:"persist,omitempty"`  // folders kept on /work
 	OnStart string       `json:"on_start,omitempty"` // a script for root's shell
+
+	Emulated bool `json:"emulated,omitempty"`
 }
 
 type storedSeed struct {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"strings"
 	"time"
@@ -48,11 +47,9 @@ func (t *turn) await(ctx context.Context, limit time.Duration) (*guestssh.Client
 	defer cancel()
 	var cause error
 	for began, looked := time.Now(), time.Now(); waiting.Err() == nil; {
-		if cause = t.knock(waiting, time.Since(began)); cause == nil {
-			var client *guestssh.Client
-			if client, cause = t.dial(waiting); cause == nil {
-				return client, nil
-			}
+		var client *guestssh.Client
+		if client, cause = t.knock(waiting, time.Since(began)); cause == nil {
+			return client, nil
 		}
 		if time.Since(looked) > time.Second {
 			if err := t.stillRunning(ctx); err != nil {
@@ -71,13 +68,8 @@ func (t *turn) await(ctx context.Context, limit time.Duration) (*guestssh.Client
 // knock gives up long before TCP would try again, which would add up to a
 // second to every boot. Its patience grows with the time already waited, or a
 // guest on a crowded host could be too slow for every try.
-func (t *turn) knock(ctx context.Context, waited time.Duration) error {
-	dialer := net.Dialer{Timeout: max(200*time.Millisecond, waited/100)}
-	conn, err := dialer.DialContext(ctx, "tcp", t.Settings.SSHAddr().String())
-	if err != nil {
-		return err
-	}
-	return conn.Close()
+func (t *turn) knock(ctx context.Context, waited time.Duration) (*guestssh.Client, error) {
+	return guestssh.Knock(ctx, t.Settings.SSHAddr(), t.Files.Keys(), max(200*time.Millisecond, waited/100))
 }
 
 func (t *turn) stillRunning(ctx context.Context) error {

@@ -114,14 +114,17 @@ func (t *turn) spec(ctx context.Context) (_ vm.Spec, emulated string, _ error) {
 	}, emulated, err
 }
 
-func (t *turn) writeSeed(ctx context.Context, arch string) error {
+func (t *turn) writeSeed(ctx context.Context, spec vm.Spec) error {
 	s := t.Settings
-	seed := guestssh.Seed{Name: string(s.Name), Address: s.Slot.Guest(), Gateway: s.Slot.Gateway(), Persist: s.Persist, OnStart: s.OnStart}
+	seed := guestssh.Seed{
+		Name: string(s.Name), Address: s.Slot.Guest(), Gateway: s.Slot.Gateway(),
+		Persist: s.Persist, OnStart: s.OnStart, Emulated: spec.Accel == vm.TCG,
+	}
 	files, err := seed.Files(t.Files.Keys())
 	if err != nil {
 		return err
 	}
-	binary, err := binaryFor(arch)
+	binary, err := binaryFor(spec.Arch)
 	if err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ func (t *turn) launch(ctx context.Context, fresh, cold bool) (Outcome, error) {
 	next := t.Settings
 	next.Accel = spec.Accel
 	err = t.run(
-		step{"write the seed disk", func() error { return t.writeSeed(ctx, spec.Arch) }},
+		step{"write the seed disk", func() error { return t.writeSeed(ctx, spec) }},
 		step{"note the accelerator", func() error { return t.save(next) }},
 	)
 	if err != nil {
