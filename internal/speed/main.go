@@ -36,12 +36,12 @@ var topics = []topic{
 	{"revert", 10, (*bench).revert},
 	{"exec", 30, (*bench).exec},
 	{"memory", 3, (*bench).memory},
-	{"network", 5, (*bench).network},
-	{"guard", 5, (*bench).guard},
-	{"revert-data", 3, (*bench).revertByData},
+	{"network", 9, (*bench).network},
+	{"guard", 21, (*bench).guard},
+	{"revert-data", 5, (*bench).revertByData},
 	{"revert-memory", 5, (*bench).revertByMemory},
 	{"revert-guests", 3, (*bench).revertByGuests},
-	{"transfer", 2, (*bench).transfer},
+	{"transfer", 3, (*bench).transfer},
 }
 
 type options struct {
@@ -85,7 +85,7 @@ func parseFlags() options {
 		o.topics = slices.DeleteFunc(slices.Clone(topics), func(t topic) bool { return !slices.Contains(chosen, t.name) })
 		return nil
 	})
-	flag.IntVar(&o.n, "n", 0, "repetitions of every row (default: from 2 for the slowest to 30)")
+	flag.IntVar(&o.n, "n", 0, "repetitions of every row (default: from 3 for the slowest to 30)")
 	flag.IntVar(&o.cpus, "cpus", 1, "CPUs of each guest")
 	flag.Var(&o.memory, "memory", "memory of each guest")
 	flag.Var(&o.large, "large", "size of the large file to transfer")

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"errors"
 	"net"
 	"net/netip"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/paddock/paddock/internal/lab"
 	"github.com/paddock/paddock/internal/settings"
@@ -55,10 +57,10 @@ func (b *bench) prepareLoad() error {
 	return steps(serveLoad, command("env", "CGO_ENABLED=0", "go", "build", "-ldflags=-s -w", "-o", b.path("load"), load))()
 }
 
-func (b *bench) loadTrial(c client, mode string, to netip.AddrPort) trial {
+func (b *bench) loadTrial(c client, mode string, to netip.AddrPort, window time.Duration) trial {
 	return func() (float64, error) {
 		b.settle()
-		args := c(mode, to.String(), b.window.String())
+		args := c(mode, to.String(), window.String())
 		out, err := output(args[0], args[1:]...)
 		if err != nil {
 			return 0, err
@@ -67,17 +69,22 @@ func (b *bench) loadTrial(c client, mode string, to netip.AddrPort) trial {
 	}
 }
 
-func (b *bench) compareNetworks(n int, from string, ours, theirs client) error {
-	const beside = "plain masquerade"
-	return steps(
-		func() error {
-			r := row{what: "TCP throughput, " + from, beside: beside, unit: throughput, goal: goal{0.9, 0.98}}
-			return b.compare(r, n, b.loadTrial(ours, "download", source), b.loadTrial(theirs, "download", source))
-		},
-		func() error {
-			r := row{what: "new connections, logged, " + from, beside: beside, unit: connections, goal: goal{0.6, 0.85}}
-			return b.compare(r, n, b.loadTrial(ours, "connect", sink), b.loadTrial(theirs, "connect", sink))
-		})()
+// A route is Paddock's way to the Internet and the baseline's, from one kind of client.
+type route struct {
+	from         string
+	ours, theirs client
+}
+
+const masquerading = "plain masquerade"
+
+func (b *bench) throughput(r route, n int, window time.Duration) error {
+	return b.compare(row{what: "TCP throughput, " + r.from, beside: masquerading, unit: throughput, goal: goal{0.9, 0.98}}, n,
+		b.loadTrial(r.ours, "download", source, window), b.loadTrial(r.theirs, "download", source, window))
+}
+
+func (b *bench) connectionRate(r route, n int) error {
+	return b.compare(row{what: "new connections, logged, " + r.from, beside: masquerading, unit: connections, goal: goal{0.6, 0.85}}, n,
+		b.loadTrial(r.ours, "connect", sink, b.window), b.loadTrial(r.theirs, "connect", sink, b.window))
 }
 
 // network measures what an agent gets.
@@ -87,9 +94,11 @@ func (b *bench) network(n int) error {
 	if err != nil {
 		return err
 	}
-	return b.compareNetworks(n, "from a guest",
+	r := route{"from a guest",
 		func(args ...string) []string { return append(b.guest.run("/work/in/load"), args...) },
-		func(args ...string) []string { return append(b.stock.run("/root/load"), args...) })
+		func(args ...string) []string { return append(b.stock.run("/root/load"), args...) },
+	}
+	return errors.Join(b.throughput(r, n, b.window), b.connectionRate(r, n))
 }
 
 // guard measures the guard's own cost, which an emulated guest is too slow to
@@ -106,7 +115,8 @@ func (b *bench) guard(n int) error {
 		return err
 	}
 	err = steps(b.prepareLoad,
-		shell("ip -n paddock-%s link delete %s", g, s.Slot.Tap()),
+		// QEMU would spin on a deleted tap, and take a core from both sides.
+		shell("ip netns add spare; ip -n paddock-%s link set %s netns spare", g, s.Slot.Tap()),
 		standIn("guarded", s.Slot.Tap(), s.Slot.Guest().String(), s.Slot.Gateway().String()),
 		shell("ip -n guarded link set eth0 address %s", s.Slot.MAC()),
 		s.Guard().AdoptTap,
@@ -120,7 +130,10 @@ func (b *bench) guard(n int) error {
 			return append([]string{"nsenter", "--net=/run/netns/" + namespace, b.path("load")}, args...)
 		}
 	}
-	if err := b.compareNetworks(n, "from a namespace", in("guarded"), in("plain")); err != nil {
+	r := route{"from a namespace", in("guarded"), in("plain")}
+	// A download's speed turns on where the scheduler puts its two ends, by more
+	// than the guard costs. Many short ones even that out.
+	if err := errors.Join(b.throughput(r, 10*n, b.window/5), b.connectionRate(r, n)); err != nil {
 		return err
 	}
 	return b.memoryOf(g, "after those connections", 1)
