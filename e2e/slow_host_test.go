@@ -80,6 +80,10 @@ func TestRealHost(t *testing.T) {
 	wantContained(t, h.run("paddock check inner --json || true"))
 	wantText(t, h.run("paddock revert inner --json"), "restored")
 
+	// To a program, a sleep is a leap of the wall clock past the monotonic one.
+	h.run("date --set='1 hour'")
+	h.await("the inner guest's clock to follow", "before=$(date +%s); test $(paddock exec inner -- date +%s) -ge $((before - 1))")
+
 	h.run("systemctl kill --signal=KILL " + innerWarden)
 	h.await("systemd to replace the warden", "systemctl show --property=NRestarts "+innerWarden+" | grep -v =0")
 
