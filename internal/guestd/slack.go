@@ -17,8 +17,8 @@ const (
 )
 
 // slackenTimers is for emulated guests. While a Go program is busy, its runtime
-// wakes a thread every 20 microseconds, and emulating those wake-ups takes a
-// third of this server's time. Later threads inherit the setting.
+// wakes a thread as often as every 20 microseconds, and emulating that takes up
+// to a third of this server's time. Later threads inherit the setting.
 func slackenTimers() error {
 	threads, err := os.ReadDir("/proc/self/task")
 	for _, thread := range threads {
