@@ -77,15 +77,6 @@ func allocated(path string) int64 {
 	return stat.Blocks * 512
 }
 
-// free returns how much room the disk that holds path has left.
-func free(path string) int64 {
-	var stat syscall.Statfs_t
-	if syscall.Statfs(path, &stat) != nil {
-		return 0
-	}
-	return int64(stat.Bavail) * stat.Bsize
-}
-
 // run runs a disk tool, which ends if this process does.
 func run(ctx context.Context, tool string, args ...string) error {
 	runtime.LockOSThread() // Pdeathsig follows the thread

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/paddock/paddock/internal/bytesize"
 	"github.com/paddock/paddock/internal/paths"
 )
 
@@ -34,7 +35,7 @@ func (f Folder) RootUsed() int64 { return allocated(f.files().Root()) }
 func (f Folder) DropRoot() error {
 	// A file's blocks and cached pages are freed by its last close, which takes
 	// the longer the more was written. Only a crowded disk need wait for that.
-	if free(string(f)) > 1<<30 {
+	if free, _ := bytesize.Free(string(f)); free > bytesize.GiB {
 		if root, err := os.Open(f.files().Root()); err == nil {
 			defer func() { go root.Close() }()
 		}

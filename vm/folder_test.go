@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock/paddock/internal/bytesize"
 	"github.com/paddock/paddock/internal/lab"
 )
 
@@ -15,12 +16,17 @@ func TestADroppedRootMakesRoom(t *testing.T) {
 		dir := t.TempDir()
 		check(t, unix.Mount("none", dir, "tmpfs", 0, "size="+diskSize))
 		t.Cleanup(func() { unix.Unmount(dir, unix.MNT_DETACH) })
-		folder, empty := Folder(dir), free(dir)
+		free := func() bytesize.Size {
+			size, err := bytesize.Free(dir)
+			check(t, err)
+			return size
+		}
+		folder, empty := Folder(dir), free()
 		check(t, os.WriteFile(folder.files().Root(), make([]byte, used), 0o600))
 		if check(t, folder.DropRoot()); folder.HasRoot() {
 			t.Error("the root is still there")
 		}
-		return func() bool { return free(dir) == empty }
+		return func() bool { return free() == empty }
 	}
 	t.Run("at once on a full disk", func(t *testing.T) {
 		if !drop(t, "32m")() {

@@ -13,8 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/paddock/paddock/images"
 	"github.com/paddock/paddock/internal/advice"
 	"github.com/paddock/paddock/internal/boot"
@@ -44,17 +42,15 @@ const (
 )
 
 func space(_ context.Context, home paths.Home) (string, error) {
-	var stat unix.Statfs_t
 	dir := string(home)
-	err := unix.Statfs(dir, &stat)
+	free, err := bytesize.Free(dir)
 	for errors.Is(err, fs.ErrNotExist) {
 		dir = filepath.Dir(dir)
-		err = unix.Statfs(dir, &stat)
+		free, err = bytesize.Free(dir)
 	}
 	if err != nil {
 		return "", advice.Wrap(fmt.Errorf("%s: %w", dir, err), "Set PADDOCK_HOME to a folder.")
 	}
-	free := bytesize.Size(stat.Bavail) * bytesize.Size(stat.Bsize)
 	if free >= ampleSpace {
 		return fmt.Sprintf("%s free for %s", free, home), nil
 	}

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"math"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/paddock/paddock/internal/advice"
 	"github.com/paddock/paddock/internal/bytesize"
 	"github.com/paddock/paddock/internal/names"
@@ -47,9 +45,8 @@ const roomToRun = 64 * bytesize.MiB
 func (g *Guest) room() bytesize.Size {
 	least := bytesize.Size(math.MaxInt64)
 	for _, path := range []string{g.Files.Dir(), g.Files.Work()} {
-		var stat unix.Statfs_t
-		if unix.Statfs(path, &stat) == nil {
-			least = min(least, bytesize.Size(stat.Bavail)*bytesize.Size(stat.Bsize))
+		if free, err := bytesize.Free(path); err == nil {
+			least = min(least, free)
 		}
 	}
 	return least
