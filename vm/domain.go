@@ -154,9 +154,10 @@ func (b board) cpu(accel Accel) *x.DomainCPU {
 func (b board) commandLine(hostname string, spec Spec) string {
 	words := []string{
 		"root=/dev/vda", "rw", "console=" + b.console, "quiet", "net.ifnames=0",
-		"panic=5",           // reboot, rather than hang for ever
-		"no_timer_check",    // its busy-wait fails on a loaded host
-		"percpu_alloc=page", // the other way to allot each processor's data costs 4 MiB more
+		"panic=5",                      // reboot, rather than hang for ever
+		"no_timer_check",               // its busy-wait fails on a loaded host
+		"percpu_alloc=page",            // the other way to allot each processor's data costs 4 MiB more
+		"transparent_hugepage=madvise", // until the guest's server has opted out of them
 		// Self-tests, and systemd's BPF security module, slow the boot.
 		"cryptomgr.notests", "initcall_blacklist=jent_mod_init", "lsm=landlock,lockdown,yama,apparmor",
 	}

@@ -8,9 +8,10 @@ import (
 
 func newGuestd(*app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "guestd",
-		Short: "Serve the host from inside a guest",
-		Args:  asUsed,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return server.Serve(cmd.Context()) },
+		Use:    "guestd",
+		Short:  "Serve the host from inside a guest",
+		Args:   asUsed,
+		PreRun: keepHeapSmall,
+		RunE:   func(cmd *cobra.Command, _ []string) error { return server.Serve(cmd.Context()) },
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/paddock/paddock/internal/warden/gateway"
 )
 
-// keepHeapSmall suits the two processes that every guest keeps. They hold little,
+// keepHeapSmall suits the processes that every guest keeps. They hold little,
 // so collecting often is cheap, and by default each would let 4 MiB pile up.
 func keepHeapSmall(*cobra.Command, []string) { debug.SetGCPercent(35) }
 

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,7 +29,15 @@ func restJournal(ctx context.Context) error {
 	}) {
 		return nil
 	}
-	return exec.CommandContext(ctx, "/bin/systemctl", "stop", journal).Run()
+	if err := exec.CommandContext(ctx, "/bin/systemctl", "stop", journal).Run(); err != nil {
+		return err
+	}
+	// Its file takes 4 MiB of memory, under an id that no guest will have.
+	files, err := filepath.Glob("/run/log/journal/*/*.journal")
+	for _, file := range files {
+		err = errors.Join(err, os.Remove(file))
+	}
+	return err
 }
 
 // renewJournal restarts journald if it is running, but lets the first command go ahead.

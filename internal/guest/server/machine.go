@@ -61,6 +61,7 @@ func newMachine() (*machine, error) {
 func (m *machine) prepare() {
 	m.thaw()
 	freezePrograms(false)
+	logError("allow huge pages", allowHugePages())
 	logError("grow the root filesystem", m.root.grow())
 	if !m.work.mounted() {
 		logError("seal the bare "+workDir, makeImmutable(workDir))

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -54,23 +53,4 @@ func kernelLimit(name string) (limit int) {
 	text, _ := os.ReadFile("/proc/sys/kernel/" + name)
 	_, _ = fmt.Sscan(string(text), &limit)
 	return limit
-}
-
-// pinProgram keeps in memory those pages of this program that it has used or will
-// use. When memory runs short, the kernel would drop them and read them back for
-// every request.
-func pinProgram() error {
-	const onFault = 1 // MLOCK_ONFAULT
-	mappings, err := os.ReadFile("/proc/self/maps")
-	for line := range strings.Lines(string(mappings)) {
-		var start, end uintptr
-		var perms string
-		if _, bad := fmt.Sscanf(line, "%x-%x %s", &start, &end, &perms); bad != nil || !strings.Contains(line, seedDir) || strings.Contains(perms, "w") {
-			continue
-		}
-		if _, _, errno := unix.Syscall(unix.SYS_MLOCK2, start, end-start, onFault); errno != 0 {
-			err = fmt.Errorf("lock the program in memory: %w", errno)
-		}
-	}
-	return err
 }

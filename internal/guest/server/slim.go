@@ -26,7 +26,8 @@ const bootLeftovers = "36M"
 func dropBootLeftovers() error {
 	debug.FreeOSMemory()
 	unix.Sync()
-	err := unix.Munlockall()
+	// Reading ahead would bring back half of this program, for the fifth that a guest runs.
+	err := errors.Join(unix.Munlockall(), onProgram(unix.SYS_MADVISE, unix.MADV_RANDOM), onProgram(unix.SYS_MADVISE, unix.MADV_DONTNEED))
 	_ = setCgroup(cgroupRoot, "memory.reclaim", bootLeftovers) // it fails if there is less
 	return errors.Join(err, setVM("drop_caches", "3"), pinProgram())
 }
