@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/paddock/paddock/internal/cli/progress"
+	"github.com/paddock/paddock/internal/format/progress"
 	"github.com/paddock/paddock/internal/paths"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/paddock/paddock/internal/advice"
-	"github.com/paddock/paddock/internal/cli/terminal"
+	"github.com/paddock/paddock/internal/host/terminal"
 )
 
 func yesFlag(cmd *cobra.Command) *bool {

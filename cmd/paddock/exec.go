@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/paddock/paddock/internal/cli/terminal"
+	"github.com/paddock/paddock/internal/host/terminal"
 	"github.com/paddock/paddock/sandbox"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/paddock/paddock/internal/cli/progress"
+	"github.com/paddock/paddock/internal/format/progress"
 )
 
 func TestEveryFlagOfAKindTakesTheSameForms(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/paddock/paddock/internal/cli/progress"
+	"github.com/paddock/paddock/internal/format/progress"
 )
 
 // pages returns the text of the README and of each page of the manual.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/paddock/paddock/internal/cli/progress"
 	"github.com/paddock/paddock/internal/dev/clirecord"
+	"github.com/paddock/paddock/internal/format/progress"
 )
 
 var recordRelease = flag.Bool("record-release", false, "rewrite the release's record of the command line")

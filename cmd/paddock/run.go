@@ -16,12 +16,12 @@ import (
 
 	"github.com/paddock/paddock/firewall"
 	"github.com/paddock/paddock/internal/advice"
-	"github.com/paddock/paddock/internal/cli/terminal"
 	"github.com/paddock/paddock/internal/errcode"
 	"github.com/paddock/paddock/internal/format/bytesize"
 	"github.com/paddock/paddock/internal/format/printable"
 	"github.com/paddock/paddock/internal/host/operator"
 	"github.com/paddock/paddock/internal/host/program"
+	"github.com/paddock/paddock/internal/host/terminal"
 	"github.com/paddock/paddock/internal/lifecycle"
 	"github.com/paddock/paddock/internal/paths"
 	"github.com/paddock/paddock/sandbox"

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/paddock/paddock/internal/cli/terminal"
+	"github.com/paddock/paddock/internal/host/terminal"
 )
 
 func newShell(a *app) *cobra.Command {

@@ -14,8 +14,8 @@ import (
 	"github.com/paddock/paddock/internal/bench/evidence"
 	"github.com/paddock/paddock/internal/bench/harness"
 	"github.com/paddock/paddock/internal/bench/runner"
-	"github.com/paddock/paddock/internal/cli/progress"
 	"github.com/paddock/paddock/internal/format/printable"
+	"github.com/paddock/paddock/internal/format/progress"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"github.com/paddock/paddock/internal/bench/evidence"
 	"github.com/paddock/paddock/internal/bench/source"
-	"github.com/paddock/paddock/internal/cli/progress"
+	"github.com/paddock/paddock/internal/format/progress"
 	"github.com/paddock/paddock/internal/paths"
 )
 
