@@ -14,14 +14,24 @@ var agentChecks = group{
 		{"root", "Commands run as root.",
 			prints("0", "id -u")},
 		{"sudo", "The user agent becomes root with sudo, and is asked for no password.",
-			prints("0", "setpriv --reuid agent --regid agent --init-groups sudo --non-interactive id -u")},
+			ofRecipes(prints("0", "setpriv --reuid agent --regid agent --init-groups sudo --non-interactive id -u"))},
 		{"containers", "Root can make namespaces and mount filesystems, as a container engine must.",
-			prints("mounted", "unshare --mount --net --pid --fork mount -t tmpfs tmpfs /mnt; echo mounted")},
+			prints("mounted", "unshare --mount --net --pid --fork mount -t tmpfs tmpfs /tmp; echo mounted")},
 		{"package-sources", "apt has sources to install from.",
-			prints("listed", `uris=$(apt-get indextargets --no-release-info --format '$(URI)'); [ -z "$uris" ] || echo listed`)},
+			ofRecipes(prints("listed", `uris=$(apt-get indextargets --no-release-info --format '$(URI)'); [ -z "$uris" ] || echo listed`))},
 		{"package-install", "apt and dpkg install a package with no prompt.",
-			prints("installed", installPackage)},
+			ofRecipes(prints("installed", installPackage))},
 	},
+}
+
+// ofRecipes is for what every recipe puts into its image, and a container image need not have.
+func ofRecipes(check checkFunc) checkFunc {
+	return func(ctx context.Context, r *run) (string, error) {
+		if image, err := r.Image(); err == nil && image.Origin != nil {
+			return "", skip("the image was imported, and has only what it came with")
+		}
+		return check(ctx, r)
+	}
 }
 
 // installPackage uses a root and a database of its own, so it neither takes

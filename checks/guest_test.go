@@ -19,6 +19,7 @@ import (
 	"github.com/paddock/paddock/internal/dev/lab"
 	"github.com/paddock/paddock/internal/dev/must"
 	"github.com/paddock/paddock/internal/guest/client"
+	"github.com/paddock/paddock/internal/guest/wire"
 	"github.com/paddock/paddock/internal/lifecycle"
 	"github.com/paddock/paddock/transfer"
 )
@@ -101,7 +102,7 @@ var guestFaults = []struct {
 	{"the agent is an ordinary user", func(t *testing.T, r *run) {
 		asRoot := r.prober
 		r.prober = prober.Start(func(stdin io.Reader, stdout io.Writer) error {
-			return r.execute(t.Context(), client.Command{Args: []string{probeProgram, "probe"}, User: "agent", Stdin: stdin, Stdout: stdout})
+			return r.execute(t.Context(), client.Command{Args: []string{wire.Program, "probe"}, User: "agent", Stdin: stdin, Stdout: stdout})
 		})
 		<-asRoot.Close()
 	}, failures{"agent.root": `not "0"`, "agent.containers": "not permitted", "agent.package-install": "in the guest"}},

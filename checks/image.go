@@ -66,9 +66,12 @@ func forbids(file string, bits fs.FileMode) (owner int, err error) {
 	return int(info.Sys().(*syscall.Stat_t).Uid), nil
 }
 
-// imageLacks reads the golden filesystem, which no guest has ever written.
+// imageLacks reads the golden filesystem, unless a guest has written it.
 func imageLacks(pattern string) checkFunc {
 	return onImage(func(ctx context.Context, image images.Image) (string, error) {
+		if image.Origin != nil {
+			return "", skip("a guest wrote this image, so the host does not read it")
+		}
 		dir := path.Dir(pattern)
 		cmd := exec.CommandContext(ctx, systemTool("debugfs"), "-f", "-", image.Root())
 		cmd.Stdin = strings.NewReader("ls -p " + dir + "\nls -p /etc/apt\n")

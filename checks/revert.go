@@ -11,7 +11,7 @@ var revertChecks = group{
 	name: "revert", title: "A revert wipes the root and keeps /work", promise: workIsKept, remedy: reportBug, disruptive: true,
 	checks: []definition{
 		{"root", "What was changed outside /work is undone.",
-			across(controls.revert, "echo new >/etc/changed; rm /usr/bin/yes; sync", "[ -e /etc/changed ] || [ ! -e /usr/bin/yes ] || echo undone", "undone")},
+			across(controls.revert, "echo new >/etc/changed; rm ${PATH%%:*}/yes; sync", "[ -e /etc/changed ] || [ ! -e ${PATH%%:*}/yes ] || echo undone", "undone")},
 		{"processes", "No process outlives it.",
 			across(controls.revert, "setsid -f sleep 86399 <&- >&- 2>&-", "pgrep -xf 'sleep 86399' || [ $? != 1 ] || echo gone", "gone")},
 		{"work", "/work keeps a file, even one that was never synced.",

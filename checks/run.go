@@ -99,7 +99,7 @@ func connect(ctx context.Context, g *lifecycle.Guest, opts Options) (*run, error
 	// After Ctrl-C the prober still has its files to remove.
 	session, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	r.prober = prober.Start(func(stdin io.Reader, stdout io.Writer) error {
-		err := r.execute(session, client.Command{Args: []string{probeProgram, "probe"}, Stdin: stdin, Stdout: stdout})
+		err := r.execute(session, client.Command{Args: []string{wire.Program, "probe"}, Stdin: stdin, Stdout: stdout})
 		return withRemedy(err, agentChecks.remedy)
 	})
 	r.onClose(func() error {
@@ -112,9 +112,6 @@ func connect(ctx context.Context, g *lifecycle.Guest, opts Options) (*run, error
 	})
 	return r, nil
 }
-
-// probeProgram is Paddock's own binary, on the guest's read-only seed disk.
-const probeProgram = "/run/paddock-seed/paddock"
 
 // execute runs a command in the guest, over a login of its own.
 func (r *run) execute(ctx context.Context, cmd client.Command) error {

@@ -44,19 +44,15 @@ func (s Store) Build(ctx context.Context, opts BuildOptions) (Image, error) {
 		s.sweep()
 		release()
 	}
-	if image, err := s.Find(name); err == nil && !opts.Refresh && image.Recipe == recipe && image.intact() {
+	if image, ok := s.UpToDate(name, recipe); ok && !opts.Refresh {
 		return image, nil
 	}
 
-	release, err := s.lockForBuild(ctx, opts.Progress)
+	end, err := s.beginBuild(ctx, opts.Progress)
 	if err != nil {
 		return Image{}, err
 	}
-	defer release()
-	if err := empty(s.buildingDir()); err != nil {
-		return Image{}, fmt.Errorf("clear away an interrupted build: %w", err)
-	}
-	defer empty(s.buildingDir())
+	defer end()
 
 	// The same recipe may be here under another name, or under none. An image
 	// that cannot be read is no match.
@@ -70,6 +66,25 @@ func (s Store) Build(ctx context.Context, opts BuildOptions) (Image, error) {
 		return Image{}, fmt.Errorf("build image %s: %w", name, err)
 	}
 	return s.publish(ctx, image, name, opts.Progress)
+}
+
+// UpToDate returns the image of that name, if it is intact and the same went into it.
+func (s Store) UpToDate(name string, recipe Digest) (Image, bool) {
+	image, err := s.Find(name)
+	return image, err == nil && image.Recipe == recipe && image.intact()
+}
+
+// beginBuild gives the caller the empty folder for builds, until it calls end.
+func (s Store) beginBuild(ctx context.Context, progress func(string)) (end func(), _ error) {
+	release, err := s.lockForBuild(ctx, progress)
+	if err != nil {
+		return nil, err
+	}
+	if err := empty(s.buildingDir()); err != nil {
+		release()
+		return nil, fmt.Errorf("clear away an interrupted build: %w", err)
+	}
+	return func() { empty(s.buildingDir()); release() }, nil
 }
 
 // resolve works out the image's name and reads its recipe.

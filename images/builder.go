@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/paddock/paddock/internal/format/ext4"
 	"github.com/paddock/paddock/internal/format/jsonfile"
 	"github.com/paddock/paddock/internal/paths"
 )
@@ -29,7 +30,7 @@ func (b builder) tree() string { return filepath.Join(b.dir, "tree") }
 func (b builder) out() string { return filepath.Join(b.dir, "image") }
 
 func (b builder) build(ctx context.Context) (Image, error) {
-	image := Image{Version: manifestVersion, Recipe: b.plan.digest(), Arch: b.plan.Arch, Suite: b.plan.Suite, dir: b.out()}
+	image := Image{Version: recipeVersion, Recipe: b.plan.digest(), Arch: b.plan.Arch, Suite: b.plan.Suite, dir: b.out()}
 	if err := errors.Join(paths.MakeOpen(b.tree()), paths.MakeOpen(b.out())); err != nil {
 		return Image{}, err
 	}
@@ -54,18 +55,23 @@ func (b builder) build(ctx context.Context) (Image, error) {
 		return Image{}, err
 	}
 	b.progress("Making the filesystem")
-	if err := b.makeFilesystem(ctx, image.Root()); err != nil {
+	run := func(program string, args ...string) error { return b.run(ctx, nil, program, args...) }
+	if _, err := ext4.Pack(b.tree(), image.Root(), run); err != nil {
 		return Image{}, err
 	}
 	b.progress("Computing the digest")
-	if image, err = b.finish(image); err != nil {
+	// Scripts may hold credentials that never reach the filesystem.
+	if err := os.WriteFile(filepath.Join(image.dir, recipeFile), b.plan.text, 0o400); err != nil {
+		return Image{}, err
+	}
+	if image, err = finish(image); err != nil {
 		return Image{}, err
 	}
 	return image, ctx.Err()
 }
 
 // finish records the image and makes it read-only and durable.
-func (b builder) finish(image Image) (Image, error) {
+func finish(image Image) (Image, error) {
 	var err error
 	if image.Parts, err = measureParts(image.dir); err != nil {
 		return Image{}, err
@@ -75,11 +81,7 @@ func (b builder) finish(image Image) (Image, error) {
 		path := filepath.Join(image.dir, name)
 		err = errors.Join(err, os.Chmod(path, 0o444), os.Chtimes(path, image.Built, image.Built), syncPath(path))
 	}
-	return image, errors.Join(err,
-		// Scripts may hold credentials that never reach the filesystem.
-		os.WriteFile(filepath.Join(image.dir, recipeFile), b.plan.text, 0o400),
-		jsonfile.Write(filepath.Join(image.dir, manifestFile), image, 0o444),
-		syncPath(image.dir))
+	return image, errors.Join(err, jsonfile.Write(filepath.Join(image.dir, manifestFile), image, 0o444), syncPath(image.dir))
 }
 
 var (

@@ -1,5 +1,5 @@
-// Package images turns recipes into golden images: a Debian root filesystem
-// with its kernel and initrd, immutable and named by the digest of all three.
+// Package images keeps golden images, and makes them from recipes. Each is a root
+// filesystem with a kernel and an initrd, immutable and named by the digest of all three.
 package images
 
 import (
@@ -17,7 +17,11 @@ import (
 	"github.com/paddock/paddock/internal/secrets"
 )
 
-const manifestVersion = 1
+// An imported image has a later format, so that no earlier release reads its filesystem.
+const (
+	recipeVersion   = 1
+	importedVersion = 2
+)
 
 // The files in an image's folder. AppArmor lets libvirt read a disk outside
 // its own folders only if the name ends in .raw.
@@ -54,8 +58,22 @@ type Image struct {
 	Packages map[string]string `json:"packages,omitempty"` // versions, by name
 	// Registries holds the servers that apt, npm and go fetch from; see Origins.
 	Registries map[string][]string `json:"registries,omitempty"`
+	// Origin is nil unless the image was a container image. A guest has then written
+	// its root, which nothing on the host may mount or parse.
+	Origin *Origin `json:"origin,omitempty"`
 
 	dir string
+}
+
+// Store returns the store that the image was found in.
+func (i Image) Store() Store { return Store(filepath.Dir(i.dir)) }
+
+// Size is that of all its parts.
+func (i Image) Size() (sum int64) {
+	for _, part := range i.Parts {
+		sum += part.Size
+	}
+	return sum
 }
 
 // A Part is one of the three files that a guest boots from.
@@ -82,11 +100,14 @@ func (i Image) Verify() error {
 	if err == nil && digestOf(parts) != i.Digest {
 		err = errors.New("its contents no longer match its digest")
 	}
-	if err != nil {
-		return advice.Wrap(fmt.Errorf("image %s is damaged: %w", i.Digest.Short(), err),
-			"Build it again with `sudo paddock image build --refresh`, then destroy its guests and bring them up again; /work is kept.")
+	if err == nil {
+		return nil
 	}
-	return nil
+	again := "Build it again with `sudo paddock image build --refresh`"
+	if i.Origin != nil {
+		again = "Import or build it again"
+	}
+	return advice.Wrap(fmt.Errorf("image %s is damaged: %w", i.Digest.Short(), err), "%s, then destroy its guests and bring them up again; /work is kept.", again)
 }
 
 // intact is Verify, but trusts files that nothing has touched since the build.
@@ -101,7 +122,7 @@ func (i Image) intact() bool {
 }
 
 func readImage(dir string) (Image, error) {
-	image, err := jsonfile.Read[Image](filepath.Join(dir, manifestFile), manifestVersion)
+	image, err := jsonfile.Read[Image](filepath.Join(dir, manifestFile), importedVersion)
 	image.dir = dir
 	return image, err
 }

@@ -23,7 +23,8 @@ const (
 	lockWait = 10 * time.Minute
 )
 
-func (s Store) storeLock() *flock.Flock { return s.lockFile(".lock") }
+// storeLock is one for the host's store and its users', so that Hold covers them all.
+func (s Store) storeLock() *flock.Flock { return s.host().lockFile(".lock") }
 func (s Store) buildLock() *flock.Flock { return s.lockFile(".building.lock") }
 
 func (s Store) lockFile(name string) *flock.Flock {

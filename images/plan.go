@@ -33,7 +33,7 @@ const (
 )
 
 var (
-	embeddedRecipes = []string{baseRecipe, defaultRecipe, "dev", "agents", "e2b"}
+	embeddedRecipes = []string{baseRecipe, defaultRecipe, "dev", "agents", "e2b", "buildah"}
 	architectures   = []string{"amd64", "arm64"}
 )
 

@@ -14,12 +14,12 @@ import (
 
 // Origins returns the servers that the image's "apt", "npm" or "go" fetches from,
 // as http(s)://HOST[:PORT]. There are none if the image lacks the tool, or if it
-// is not root's.
+// is not root's. An imported image has only apt's, which are those of its base.
 func (i Image) Origins(ctx context.Context, tool string) ([]string, error) {
 	if !i.rootBuilt() {
 		return nil, nil
 	}
-	if i.Registries != nil || tool != string(registry.Apt) {
+	if i.Registries != nil || i.Origin != nil || tool != string(registry.Apt) {
 		return i.Registries[tool], nil
 	}
 	// An image from before that record names only the first of its sources.

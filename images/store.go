@@ -22,6 +22,8 @@ import (
 //	.building/    the one build in progress, or what a killed one left
 //	.naming/      a name on its way in
 //	.removing/    an image on its way out
+//	.users/UID/   a Store of one user's own
+//	.layers/      what root's imports have fetched
 //	.lock, .building.lock
 type Store string
 
@@ -154,11 +156,17 @@ func (s Store) index() (index, error) {
 }
 
 func (x index) resolve(ref string) (Digest, error) {
-	var matches []Digest
 	for digest, names := range x {
 		if slices.Contains(names, ref) {
 			return digest, nil
 		}
+	}
+	return x.resolveDigest(ref)
+}
+
+func (x index) resolveDigest(ref string) (Digest, error) {
+	var matches []Digest
+	for digest := range x {
 		if len(ref) >= shortDigest && strings.HasPrefix(string(digest), ref) {
 			matches = append(matches, digest)
 		}

@@ -24,7 +24,7 @@ func unused(Digest) ([]string, error) { return nil, nil }
 // Every later release must be able to open it.
 func sampleStore(t *testing.T, names ...string) (Store, Digest) {
 	const sample = "testdata/manifest-v1.json"
-	image, err := jsonfile.Read[Image](sample, manifestVersion)
+	image, err := jsonfile.Read[Image](sample, recipeVersion)
 	must.Do(t, err)
 	text, err := os.ReadFile(sample)
 	must.Do(t, err)

@@ -28,6 +28,8 @@ const (
 	Copying      EventKind = "copying"       // a disk, for a checkpoint, backup, restore or fork
 	Transferring EventKind = "transferring"  // files; it comes a few times a second
 	Checking     EventKind = "checking"      // the containment
+	Importing    EventKind = "importing"     // an image, or building one
+	Output       EventKind = "output"        // a line that a build has printed, as it is
 	Expanded     EventKind = "expanded"      // a preset, into the names that Text gives
 	Made         EventKind = "made"          // the guest of a run, which stays if the run is cut off
 	Detail       EventKind = "detail"        // a step too quick to show unless asked for

@@ -14,8 +14,8 @@ import (
 type Command struct {
 	// Args arrive exactly as given, with no shell between. None means a login shell.
 	Args []string
-	User string   // root if empty
-	Dir  string   // absolute, or below /work; /work if empty
+	User string   // if empty, an imported image's user, or else root
+	Dir  string   // absolute, or below the default: an imported image's folder, or else /work
 	Env  []string // KEY=VALUE, added to a login's environment
 
 	// A nil stream is empty, or discarded. Stdout and Stderr may be the same

@@ -20,6 +20,8 @@ type PushOptions struct {
 	Sources []string
 	// As, if set, is the name that the one source gets in the guest.
 	As string
+	// Omit, if set, excludes paths as the patterns in Exclude do.
+	Omit func(path string, isDir bool) bool
 	// Screen, if set, is shown the files that are about to be sent, in a dry run
 	// too. If it fails, nothing is sent. It is called again with any that changed
 	// while they were being sent.
@@ -43,7 +45,7 @@ func Push(ctx context.Context, remote Remote, opts PushOptions) (Result, error) 
 	if err != nil {
 		return Result{}, err
 	}
-	p := &push{session: s, screen: opts.Screen}
+	p := &push{session: s, screen: opts.Screen, omit: opts.Omit}
 	p.result.Confinement = s.confinement()
 	if err := p.gather(ctx, opts.Sources, opts.As); err != nil {
 		return Result{}, err
@@ -70,6 +72,7 @@ func Push(ctx context.Context, remote Remote, opts PushOptions) (Result, error) 
 type push struct {
 	*session
 	screen func(context.Context, []Outgoing) error
+	omit   func(string, bool) bool
 	result Result
 
 	sources []*source
@@ -97,7 +100,7 @@ func (p *push) gather(ctx context.Context, sources []string, as string) error {
 		if err != nil {
 			return err
 		}
-		items, err := src.walk(ctx, p.session)
+		items, err := src.walk(ctx, p)
 		if err != nil {
 			return err
 		}

@@ -180,7 +180,7 @@ func mayRead(account confine.Account, info fs.FileInfo) bool {
 
 // walk returns what the source holds, a folder before its contents. What vanishes
 // under it is taken never to have been there.
-func (src *source) walk(ctx context.Context, s *session) ([]*item, error) {
+func (src *source) walk(ctx context.Context, s *push) ([]*item, error) {
 	var items []*item
 	open := map[string]bool{filepath.Dir(src.real): src.base == src.real || src.fitsParent(s.account)}
 	err := filepath.WalkDir(src.real, func(host string, d fs.DirEntry, err error) error {
@@ -191,7 +191,7 @@ func (src *source) walk(ctx context.Context, s *session) ([]*item, error) {
 			return err
 		}
 		name := path.Join(src.name, strings.TrimPrefix(host, src.real))
-		if name != "." && s.excluded.Match(name, d.IsDir()) {
+		if name != "." && (s.excluded.Match(name, d.IsDir()) || s.omit != nil && s.omit(name, d.IsDir())) {
 			if d.IsDir() {
 				return fs.SkipDir
 			}

@@ -18,6 +18,7 @@ type Spec struct {
 
 	// The golden image: a raw root filesystem, and the kernel that boots it.
 	Golden, Kernel, Initrd string
+	Init                   string // the first program, unless it is /sbin/init
 
 	Work WorkDisk
 	Tap  string // must exist when the machine starts
@@ -160,6 +161,9 @@ func (b board) commandLine(hostname string, spec Spec) string {
 		"transparent_hugepage=madvise", // until the guest's server has opted out of them
 		// Self-tests, and systemd's BPF security module, slow the boot.
 		"cryptomgr.notests", "initcall_blacklist=jent_mod_init", "lsm=landlock,lockdown,yama,apparmor",
+	}
+	if spec.Init != "" {
+		words = append(words, "init="+spec.Init)
 	}
 	if !spec.Anonymous {
 		words = append(words, "systemd.hostname="+hostname)

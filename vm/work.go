@@ -54,6 +54,14 @@ func (w WorkDisk) Create(ctx context.Context, size int64) error {
 	return nil
 }
 
+// CopyStart cuts the disk to size, and copies it to a new file.
+func (w WorkDisk) CopyStart(ctx context.Context, size int64, to string) error {
+	if err := os.Truncate(string(w), size); err != nil {
+		return err
+	}
+	return writeAtomically(to, copyOf(ctx, string(w)))
+}
+
 // Grow lengthens the disk. The guest grows the filesystem when it next mounts it.
 func (w WorkDisk) Grow(size int64) error {
 	have, err := w.Size()

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/paddock/paddock/firewall"
-	"github.com/paddock/paddock/images"
 	"github.com/paddock/paddock/internal/settings"
 )
 
@@ -59,10 +58,12 @@ func (a *app) candidates(cmd *cobra.Command, word string, args []string, typed s
 			offer(string(name))
 		}
 	case word == "IMAGE":
-		all, _ := images.Store(a.home.Images()).List()
-		for _, image := range all {
-			for _, name := range image.Names {
-				offer(name)
+		if host, err := a.host(cmd.Context()); err == nil {
+			all, _ := host.Images(cmd.Context())
+			for _, image := range all {
+				for _, name := range image.Names {
+					offer(name)
+				}
 			}
 		}
 	case word == "CHECKPOINT" && len(args) > 0:

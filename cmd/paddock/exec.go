@@ -28,7 +28,7 @@ type sessionFlags struct {
 
 func (s *sessionFlags) addTo(a *app, cmd *cobra.Command) {
 	a.jsonFailureFlag(cmd)
-	cmd.Flags().StringVarP(&s.opts.User, "user", "u", "", "run as `USER` in the guest (default root)")
+	cmd.Flags().StringVarP(&s.opts.User, "user", "u", "", "run as `USER` in the guest (default: the image's user, or root)")
 	cmd.Flags().StringVar(&s.opts.Dir, "dir", "", "start in `DIR`, absolute or below /work (default /work)")
 	cmd.Flags().StringArrayVarP(&s.env, "env", "e", nil, "set `KEY[=VALUE]`; without a value, take it from this environment")
 }

@@ -33,7 +33,7 @@ func (a *app) show(event sandbox.Event) {
 	switch event.Kind {
 	case sandbox.Warning:
 		a.warn(event.Err)
-	case sandbox.Expanded:
+	case sandbox.Expanded, sandbox.Output:
 		a.progress.Notef("%s", event.Text)
 	case sandbox.Made:
 		a.progress.Notef("Running in %s. If this is cut off, `%s` brings the work back.", event.Guest, a.resumeCommand(event.Guest))

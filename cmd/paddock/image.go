@@ -11,34 +11,42 @@ import (
 
 	"github.com/paddock/paddock/images"
 	"github.com/paddock/paddock/internal/format/bytesize"
+	"github.com/paddock/paddock/internal/format/printable"
 	"github.com/paddock/paddock/internal/host/operator"
 )
 
 func newImage(a *app) *cobra.Command {
-	return parent("image", "Build, list and remove golden images", newImageBuild(a), newImageList(a), newImageRemove(a))
+	return parent("image", "Build, import, list and remove golden images", newImageBuild(a), newImageImport(a), newImageList(a), newImageRemove(a))
 }
 
 func newImageBuild(a *app) *cobra.Command {
 	var opts images.BuildOptions
+	var docker dockerfileOptions
 	cmd := &cobra.Command{
 		Use:   "build [IMAGE]",
-		Short: "Build an image from a recipe, unless it is up to date",
-		Long: `Build an image from a recipe, unless it is up to date.
+		Short: "Build an image from a recipe or a Dockerfile",
+		Long: `Build an image from a recipe or a Dockerfile, unless it is up to date.
 
-The recipes base, default, dev, agents and e2b are embedded. Guests stay on the image
-that they were created from, even when its name moves to a newer one.`,
+A recipe runs as root on the host; base, default, dev, agents, e2b and buildah are embedded.
+A Dockerfile or devcontainer.json runs in a guarded guest, and needs no sudo. Guests stay
+on the image that they were created from, even when its name moves to a newer one.`,
 		Example: `  sudo paddock image build
   sudo paddock image build agents
   sudo paddock image build rust --recipe rust.toml
-  sudo paddock image build --arch arm64      # named default-arm64`,
+  sudo paddock image build --arch arm64      # named default-arm64
+  paddock image build app --dockerfile Dockerfile --allow @docker,@apt
+  paddock image build app --dockerfile .devcontainer/devcontainer.json`,
 		Args:              asUsed,
 		ValidArgsFunction: cobra.FixedCompletions([]string{"base", "default", "dev", "agents", "e2b"}, cobra.ShellCompDirectiveNoFileComp),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := operator.NeedRoot("build an image"); err != nil {
-				return err
-			}
 			if len(args) > 0 {
 				opts.Name = args[0]
+			}
+			if docker.File != "" {
+				return docker.run(a, cmd, opts.Name, opts.Refresh)
+			}
+			if err := cmp.Or(docker.checkUnused(), operator.NeedRoot("build an image")); err != nil {
+				return err
 			}
 			outcome := "is up to date"
 			opts.Progress = func(step string) {
@@ -49,9 +57,7 @@ that they were created from, even when its name moves to a newer one.`,
 			if err != nil {
 				return err
 			}
-			for _, s := range image.Secrets {
-				a.progress.Notef("Warning: %s holds a credential (%s), which is now public to every guest of this image.", s.Path, s.Kind)
-			}
+			a.warnOfSecrets(image)
 			return report(a, image, func(w io.Writer) {
 				fmt.Fprintf(w, "Image %s %s: %s, %s %s, %s.\n", strings.Join(image.Names, ", "), outcome,
 					image.Digest.Short(), image.Suite, image.Arch, bytesize.Size(image.RootSize()))
@@ -60,9 +66,18 @@ that they were created from, even when its name moves to a newer one.`,
 	}
 	pathVar(cmd.Flags(), &opts.RecipeFile, "recipe", "build from this TOML `file`")
 	choiceVar(cmd.Flags(), &opts.Arch, "arch", "`architecture`: amd64 or arm64 (default: this host's)")
-	cmd.Flags().BoolVar(&opts.Refresh, "refresh", false, "build even if the recipe is unchanged, to get newer packages")
+	cmd.Flags().BoolVar(&opts.Refresh, "refresh", false, "build even if nothing has changed, to get newer packages")
+	docker.addFlags(cmd)
+	cmd.MarkFlagsMutuallyExclusive("dockerfile", "recipe")
+	cmd.MarkFlagsMutuallyExclusive("dockerfile", "arch")
 	a.jsonFlag(cmd)
 	return cmd
+}
+
+func (a *app) warnOfSecrets(image images.Image) {
+	for _, s := range image.Secrets {
+		a.progress.Notef("Warning: %s holds a credential (%s), which is now public to every guest of this image.", s.Path, s.Kind)
+	}
 }
 
 func newImageList(a *app) *cobra.Command {
@@ -71,13 +86,21 @@ func newImageList(a *app) *cobra.Command {
 		Short:   "List the images",
 		Example: "  paddock image ls\n  paddock image ls --json | jq '.[0].packages'",
 		Args:    asUsed,
-		RunE: func(*cobra.Command, []string) error {
-			all, unreadable := images.Store(a.home.Images()).List()
-			err := report(a, append([]images.Image{}, all...), func(w io.Writer) {
-				fmt.Fprintln(w, "NAME\tDIGEST\tSUITE\tARCH\tSIZE\tBUILT")
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			host, err := a.host(cmd.Context())
+			if err != nil {
+				return err
+			}
+			all, unreadable := host.Images(cmd.Context())
+			err = report(a, all, func(w io.Writer) {
+				fmt.Fprintln(w, "NAME\tDIGEST\tSUITE\tARCH\tSIZE\tBUILT\tOWNER\tFROM")
 				for _, i := range all {
-					fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", cmp.Or(strings.Join(i.Names, ","), "-"),
-						i.Digest.Short(), i.Suite, i.Arch, bytesize.Size(i.RootSize()), humanize.Time(i.Built))
+					from := "a recipe"
+					if i.Origin != nil {
+						from = fmt.Sprintf("%.100s", printable.Line(i.Origin.Source))
+					}
+					fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", cmp.Or(strings.Join(i.Names, ","), "-"), i.Digest.Short(),
+						cmp.Or(i.Suite, "-"), i.Arch, bytesize.Size(i.RootSize()), humanize.Time(i.Built), cmp.Or(i.Owner, "-"), from)
 				}
 			})
 			return cmp.Or(err, unreadable)
@@ -95,16 +118,11 @@ func newImageRemove(a *app) *cobra.Command {
 		Example: "  sudo paddock image rm dev\n  sudo paddock image rm 4cf217c11b3e",
 		Args:    asUsed,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := operator.NeedRoot("remove an image"); err != nil {
+			host, err := a.host(cmd.Context())
+			if err != nil {
 				return err
 			}
-			if err := images.Store(a.home.Images()).Remove(args[0], a.wholeHost().UsersOf); err != nil {
-				return err
-			}
-			if err := a.wholeHost().Restock(cmd.Context()); err != nil {
-				a.warn(fmt.Errorf("the image's saved memory stays until a guest next starts or stops: %w", err))
-			}
-			return nil
+			return host.RemoveImage(cmd.Context(), args[0])
 		},
 	}
 	a.jsonFailureFlag(cmd)

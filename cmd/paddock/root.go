@@ -26,7 +26,7 @@ var sections = []struct {
 }
 
 // hidden lists what Paddock, its units and its packages run for themselves.
-var hidden = []constructor{newWarden, newGateway, newGuestd, newProbe, newStartAll, newStopAll, newRefill, newService}
+var hidden = []constructor{newWarden, newGateway, newGuestd, newProbe, newUnpack, newMirror, newStartAll, newStopAll, newRefill, newService}
 
 // run executes one command line and returns its exit status.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {

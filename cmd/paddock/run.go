@@ -82,7 +82,7 @@ terminal closes, the run carries on. What you leave out may come from
 	for _, size := range []string{"memory", "disk", "work"} {
 		f.Lookup(size).DefValue = ""
 	}
-	f.StringVarP(&o.User, "user", "u", "", "run as `USER` in the guest (default root)")
+	f.StringVarP(&o.User, "user", "u", "", "run as `USER` in the guest (default: the image's user, or root)")
 	f.StringArrayVarP(&o.env, "env", "e", nil, "set `KEY[=VALUE]`; without a value, take it from this environment")
 	f.StringArrayVar(&o.Exclude, "exclude", nil, "leave out the uncommitted files that match `PATTERN` (repeatable)")
 	f.BoolVar(&o.AllowSecrets, "allow-secrets", false, "send files with credentials too, and note those as exposed")

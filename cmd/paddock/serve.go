@@ -17,7 +17,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/paddock/paddock/images"
 	"github.com/paddock/paddock/internal/advice"
 	"github.com/paddock/paddock/internal/e2b"
 	"github.com/paddock/paddock/internal/e2b/fleet"
@@ -104,7 +103,7 @@ func (o serveOptions) run(ctx context.Context, a *app) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	sandboxes, err := fleet.Open(ctx, fleet.Options{Host: host, Images: images.Store(a.home.Images()), Dir: dir, Size: size, Warn: a.warn})
+	sandboxes, err := fleet.Open(ctx, fleet.Options{Host: host, Dir: dir, Size: size, Warn: a.warn})
 	if err == nil {
 		_, err = sandboxes.Grant(ctx)
 	}

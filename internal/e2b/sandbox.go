@@ -46,7 +46,7 @@ func (s *Server) serveEnvd(w *response, r *http.Request, id string) {
 	}
 	s.inSession(w, r, found, func(session *fleet.Session) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			s.envd.ServeHTTP(w, envd.For(r, envd.Sandbox{Guest: session.Guest, Env: found.Env}))
+			s.envd.ServeHTTP(w, envd.For(r, envd.Sandbox{Guest: session.Guest, Env: found.Env, Imported: session.Imported()}))
 		})
 	})
 }

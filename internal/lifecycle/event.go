@@ -26,6 +26,8 @@ const (
 	ShuttingDown EventKind = "shutting_down"
 	Copying      EventKind = "copying"
 	Checking     EventKind = "checking"
+	Importing    EventKind = "importing"
+	Output       EventKind = "output"
 	Expanded     EventKind = "expanded"
 	Detail       EventKind = "detail"
 	Warning      EventKind = "warning"

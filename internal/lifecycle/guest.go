@@ -27,7 +27,7 @@ type Guest struct {
 func (g *Guest) Host() Host { return g.host }
 
 // Image returns the golden image that the guest runs on.
-func (g *Guest) Image() (images.Image, error) { return g.images().Find(string(g.Settings.Image)) }
+func (g *Guest) Image() (images.Image, error) { return g.host.SharedImages().Locate(g.Settings.Image) }
 
 // Record adds to the guest's chronicle, in the name of the user behind the command.
 func (g *Guest) Record(record chronicle.Record) error {
@@ -108,9 +108,8 @@ func inspect[T any](ctx context.Context, g *Guest, look func(*vm.Machine) (T, er
 	return look(hv.Machine(string(g.Files.Name), g.folder()))
 }
 
-func (g *Guest) folder() vm.Folder    { return vm.Folder(g.Files.Machine()) }
-func (g *Guest) work() vm.WorkDisk    { return vm.WorkDisk(g.Files.Work()) }
-func (g *Guest) images() images.Store { return images.Store(g.Files.Home.Images()) }
-func (g *Guest) guard() guard         { return g.host.drivers().guard(g.Settings.Guard()) }
+func (g *Guest) folder() vm.Folder { return vm.Folder(g.Files.Machine()) }
+func (g *Guest) work() vm.WorkDisk { return vm.WorkDisk(g.Files.Work()) }
+func (g *Guest) guard() guard      { return g.host.drivers().guard(g.Settings.Guard()) }
 
 func (g *Guest) warden() wardenControl { return g.host.drivers().warden(g.Files, g.host.Program) }

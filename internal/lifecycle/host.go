@@ -13,7 +13,6 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/paddock/paddock/images"
 	"github.com/paddock/paddock/internal/advice"
 	"github.com/paddock/paddock/internal/errcode"
 	"github.com/paddock/paddock/internal/format/names"
@@ -74,23 +73,4 @@ func (g *Guest) notOwner(owner string) error {
 func (g *Guest) isAnothers() bool {
 	uid, holder := os.Geteuid(), users.Holder(g.Files)
 	return uid != 0 && holder != 0 && holder != uid
-}
-
-// UsersOf names the guests whose root disks rest on an image.
-func (h Host) UsersOf(image images.Digest) ([]string, error) {
-	all, err := settings.Names(h.Home)
-	if err != nil {
-		return nil, err
-	}
-	var users []string
-	for _, name := range all {
-		s, err := settings.Load(h.Home.Guest(name))
-		if err != nil && !errors.Is(err, settings.ErrNoGuest) {
-			return nil, err // a guest whose settings cannot be read may be using the image
-		}
-		if s.Image == image {
-			users = append(users, string(name))
-		}
-	}
-	return users, nil
 }

@@ -53,7 +53,7 @@ func (g *Guest) lock(ctx context.Context, action string) (*lockedGuest, error) {
 
 // lockAsItIs is lock without the cleaning up.
 func (g *Guest) lockAsItIs(ctx context.Context, action string) (*lockedGuest, error) {
-	if err := cmp.Or(needRights(action), g.Authorize()); err != nil {
+	if err := cmp.Or(NeedRights(action), g.Authorize()); err != nil {
 		return nil, err
 	}
 	locked := &lockedGuest{Guest: g}

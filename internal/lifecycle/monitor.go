@@ -11,12 +11,14 @@ import (
 )
 
 // CheckMachine is called by the guest's warden every few seconds. It resumes a
-// guest that a full disk paused, and stops one whose time has run out. It reports
+// guest that a full disk paused, and stops one whose time has run out or whose command has gone. It reports
 // false once the machine has ended; the warden then ends too, and calls CleanUpStopped.
 func (g *Guest) CheckMachine(ctx context.Context) (keepGoing bool) {
 	status, err := g.machineStatus(ctx)
 	stored, _ := settings.Load(g.Files)
-	needed := status.State == vm.Stopped || stored.Expired() || status.DiskError && g.freeSpace() >= minFreeSpace
+	abandoned := false
+	g.ifAbandoned(func() { abandoned = true })
+	needed := status.State == vm.Stopped || stored.Expired() || abandoned || status.DiskError && g.freeSpace() >= minFreeSpace
 	if _, busy := currentOperation(g.Files); err != nil || !needed || busy {
 		return true
 	}
@@ -30,7 +32,7 @@ func (g *Guest) CheckMachine(ctx context.Context) (keepGoing bool) {
 	}
 	defer locked.unlock()
 	// Stopping a guest whose writes wait for room would lose them, so it gets more time.
-	expired := g.Settings.Expired() && locked.status.State != vm.Stopped && !locked.status.DiskError
+	expired := (g.Settings.Expired() || abandoned) && locked.status.State != vm.Stopped && !locked.status.DiskError
 	// Clearing up after a command that was killed may end this warden, so it is left to the next command.
 	if left, _ := currentOperation(g.Files); left.Kind != "" && left.Kind != opBackup {
 		if expired && locked.status.State == vm.Running {
@@ -88,5 +90,8 @@ func (g *Guest) CleanUpStopped(ctx context.Context) error {
 		locked.settleJobs(wire.JobCrashed)
 	}
 	defer locked.restock(ctx)
-	return errors.Join(locked.machine.Halt(ctx), g.guard().Lower())
+	if err = errors.Join(locked.machine.Halt(ctx), g.guard().Lower()); err == nil {
+		g.ifAbandoned(func() { err = locked.forgetThrowaway() })
+	}
+	return err
 }

@@ -18,7 +18,7 @@ func (h Host) ownSecrets() store.Store { return store.Own(h.Home, h.User().UID) 
 
 // Secrets lists the caller's own secrets, without the values.
 func (h Host) Secrets(ctx context.Context) ([]Secret, error) {
-	if err := needRights(useOwnSecrets); err != nil {
+	if err := NeedRights(useOwnSecrets); err != nil {
 		return nil, err
 	}
 	all, err := h.ownSecrets().List()
@@ -69,7 +69,7 @@ func (h Host) changeOwn(ctx context.Context, action string, change secretChange)
 }
 
 func (h Host) editOwn(ctx context.Context, change secretChange) (Secret, error) {
-	if err := needRights(useOwnSecrets); err != nil {
+	if err := NeedRights(useOwnSecrets); err != nil {
 		return Secret{}, err
 	}
 	folder := h.Home.User(h.User().UID)

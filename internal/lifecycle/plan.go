@@ -101,7 +101,7 @@ func (g *lockedGuest) planPolicy(ctx context.Context, next *settings.Settings, o
 
 // onImage returns s moved to the image of the given name or digest.
 func (g *lockedGuest) onImage(s settings.Settings, wanted string) (settings.Settings, error) {
-	image, err := g.images().Find(wanted)
+	image, err := g.host.FindImage(wanted)
 	if err != nil {
 		return s, err
 	}
@@ -117,7 +117,7 @@ func (g *lockedGuest) sameImage(wanted string) error {
 	move := func(err error) error {
 		return advice.WithOption(advice.Wrap(err, "A revert to that image moves it there, dropping the root's changes and keeping /work."), "Image")
 	}
-	image, err := g.images().Find(wanted)
+	image, err := g.host.FindImage(wanted)
 	switch {
 	case err == nil && image.Digest == g.Settings.Image:
 		return nil

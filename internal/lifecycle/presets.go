@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/paddock/paddock/images"
 	"github.com/paddock/paddock/internal/errcode"
 	"github.com/paddock/paddock/internal/net/presets"
 	"github.com/paddock/paddock/internal/settings"
@@ -30,7 +29,7 @@ func (g *Guest) Presets(ctx context.Context) ([]presets.Preset, error) {
 
 // catalog has the presets for a guest's image, or without one, for the default image.
 func (h Host) catalog(s settings.Settings) (presets.Catalog, error) {
-	image, err := images.Store(h.Home.Images()).Find(cmp.Or(string(s.Image), "default"))
+	image, err := h.SharedImages().Locate(cmp.Or(s.Image, "default"))
 	if err != nil && (s.Image != "" || errcode.Of(err) != errcode.NotFound) {
 		return presets.Catalog{}, err
 	}

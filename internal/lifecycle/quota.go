@@ -30,6 +30,10 @@ func (h Host) Usage(uid int) (used users.Quota, _ error) {
 			used.Disk += bytesize.Size(c.Bytes)
 		}
 	}
+	own, _ := h.SharedImages().Of(uid).List()
+	for _, image := range own {
+		used.Disk += bytesize.Size(image.Size())
+	}
 	return used, err
 }
 

@@ -43,7 +43,7 @@ func (g *Guest) AwaitExpiry(ctx context.Context, w Watch) (expired bool, _ error
 }
 
 func (h Host) watched(s store.Store, w Watch) (store.Secret, error) {
-	if err := needRights("renew a secret"); err != nil {
+	if err := NeedRights("renew a secret"); err != nil {
 		return store.Secret{}, err
 	}
 	secret, err := s.Find(w.Label)

@@ -34,7 +34,7 @@ func (g *Guest) Revert(ctx context.Context, opts RevertOptions) (Outcome, error)
 		return Outcome{}, NotRunning(g.Files.Name, vm.Stopped)
 	}
 
-	release, err := g.images().Hold()
+	release, err := g.host.SharedImages().Hold()
 	if err != nil {
 		return Outcome{}, err
 	}

@@ -14,8 +14,8 @@ import (
 // a name which they hold, and take a name of which nothing is left. Every change
 // takes the guest's lock, so that is where this is judged.
 
-// needRights refuses a process that is not root. A user's calls come by way of the service.
-func needRights(action string) error {
+// NeedRights refuses a process that is not root. A user's calls come by way of the service.
+func NeedRights(action string) error {
 	if err := operator.NeedRoot(action); err != nil {
 		return advice.Wrap(err, "Run the same command with sudo. To run guests of your own without it: `sudo paddock user add %s`.", operator.Current().Name)
 	}
@@ -60,7 +60,7 @@ func (g *lockedGuest) authorize() error {
 
 // hasTraces reports whether there is anything under the name.
 func (g *Guest) hasTraces() bool {
-	return exists(g.Files.Dir()) || g.hasRemains() || exists(g.Files.Operation())
+	return exists(g.Files.Dir()) || g.hasRemains() || exists(g.Files.Operation()) || exists(g.Files.Throwaway())
 }
 
 // hold makes the name the caller's. It comes before anything is made under it.

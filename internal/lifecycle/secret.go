@@ -84,7 +84,7 @@ func (h Host) budgeting(ctx context.Context, label string, change budget.Change)
 
 // Secrets lists what the guest's broker holds, without the values.
 func (g *Guest) Secrets(ctx context.Context) ([]Secret, error) {
-	if err := needRights(useSecrets); err != nil {
+	if err := NeedRights(useSecrets); err != nil {
 		return nil, err
 	}
 	all, err := store.Of(g.Files).List()

@@ -64,7 +64,7 @@ func (g *lockedGuest) up(ctx context.Context, opts UpOptions) (Outcome, error) {
 		return Outcome{}, err
 	}
 	// No image can be removed between being chosen and being named in the settings.
-	release, err := g.images().Hold()
+	release, err := g.host.SharedImages().Hold()
 	if err != nil {
 		return Outcome{}, err
 	}

@@ -11,6 +11,7 @@
 //	  users/UID/       what root has granted an account, and its own secrets
 //	  holders/NAME     which user has a name
 //	  retired/NAME     when a run ended
+//	  throwaways/NAME  a guest that imports or builds an image
 //	  locks/
 //	/run/paddock/NAME/ what is true only while a guest runs
 package paths

@@ -81,6 +81,14 @@ func onHost[In, Out any](name string, method func(lifecycle.Host, context.Contex
 // Serves reports whether this process's calls go through the service.
 func Serves(home paths.Home) bool { return os.Geteuid() != 0 && users.Is(home, os.Geteuid()) }
 
+// NeedRights refuses an account that is neither root nor a user, before it has done any work.
+func NeedRights(home paths.Home, action string) error {
+	if Serves(home) {
+		return nil
+	}
+	return lifecycle.NeedRights(action)
+}
+
 // Call does the Op to a guest. An account that is no user is refused as any but root is.
 func (op Op[In, Out]) Call(ctx context.Context, g *lifecycle.Guest, in In) (Out, error) {
 	return op.CallWith(ctx, g, in, Contents{})

@@ -34,6 +34,8 @@ const (
 	WithLibvirt
 	// WithE2BImage adds the image e2b to that of WithImage.
 	WithE2BImage
+	// WithBuilderImage adds the image buildah.
+	WithBuilderImage
 )
 
 const (

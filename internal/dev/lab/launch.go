@@ -55,14 +55,11 @@ func launch(options []Option) (status int, err error) {
 			return 0, err
 		}
 	}
-	if p.wants(WithImage) {
-		if err := p.Scratch.linkCachedImage("default"); err != nil {
-			return 0, err
-		}
-	}
-	if p.wants(WithE2BImage) {
-		if err := p.Scratch.linkCachedImage("e2b"); err != nil {
-			return 0, err
+	for option, image := range map[Option]string{WithImage: "default", WithE2BImage: "e2b", WithBuilderImage: "buildah"} {
+		if p.wants(option) {
+			if err := p.Scratch.linkCachedImage(image); err != nil {
+				return 0, err
+			}
 		}
 	}
 	return p.run()

@@ -15,13 +15,12 @@ import (
 // Version is the version of envd that the SDKs are told. They choose features by it.
 const Version = "0.6.4"
 
-// DefaultUser is the account in the guest for a call that names none.
-const DefaultUser = "user"
-
 // Sandbox is what a call acts on.
 type Sandbox struct {
 	Guest *sandbox.Guest
 	Env   map[string]string // for every process
+	// Imported says that its image has a user of its own for commands.
+	Imported bool
 }
 
 type sandboxKey struct{}

@@ -44,7 +44,7 @@ func withHTTPErrors(serve func(http.ResponseWriter, *http.Request, sandbox.FileO
 		w.Header().Set("Content-Security-Policy", "sandbox; default-src 'none'")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		// Only the query names the user, since a signature covers nothing else.
-		err := serve(w, r, onBehalfOf(cmp.Or(r.URL.Query().Get("username"), DefaultUser)))
+		err := serve(w, r, onBehalfOf(sandboxOf(r.Context()).user(r.URL.Query().Get("username"))))
 		if err == nil {
 			return
 		}

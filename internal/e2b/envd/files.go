@@ -37,7 +37,7 @@ func Files(mux *http.ServeMux) {
 func handleFileCall[Req, Res any](mux *http.ServeMux, name string, call func(context.Context, *sandbox.Guest, sandbox.FileOptions, *Req) (Res, error)) {
 	mux.Handle(filesystemService+name, connect.NewUnaryHandler(filesystemService+name,
 		func(ctx context.Context, r *connect.Request[Req]) (*connect.Response[Res], error) {
-			response, err := call(ctx, sandboxOf(ctx).Guest, onBehalfOf(userOf(r.Header())), r.Msg)
+			response, err := call(ctx, sandboxOf(ctx).Guest, onBehalfOf(userOf(ctx, r.Header())), r.Msg)
 			if err != nil {
 				return nil, fileCallError(err)
 			}

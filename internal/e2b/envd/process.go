@@ -58,7 +58,7 @@ func attach(ctx context.Context, to processSelector) (*sandbox.Process, error) {
 
 func startProcess(ctx context.Context, r *connect.Request[startRequest], stream *connect.ServerStream[processResponse]) error {
 	s := sandboxOf(ctx)
-	cmd, err := r.Msg.command(userOf(r.Header()), s.Env)
+	cmd, err := r.Msg.command(userOf(ctx, r.Header()), s.Env)
 	if err != nil {
 		return connect.NewError(connect.CodeInvalidArgument, err)
 	}

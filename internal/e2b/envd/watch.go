@@ -51,7 +51,7 @@ func (r *watchRequest) begin(ctx context.Context, g *sandbox.Guest, as sandbox.F
 func watchDir(ctx context.Context, r *connect.Request[watchRequest], stream *connect.ServerStream[watchResponse]) error {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	next, err := r.Msg.begin(ctx, sandboxOf(ctx).Guest, onBehalfOf(userOf(r.Header())))
+	next, err := r.Msg.begin(ctx, sandboxOf(ctx).Guest, onBehalfOf(userOf(ctx, r.Header())))
 	if err != nil {
 		return fileCallError(err)
 	}

@@ -26,7 +26,7 @@ func imageOf(template string) string {
 // CheckTemplate fails unless a snapshot or an image has that name.
 func (f *Fleet) CheckTemplate(name string) (err error) {
 	if _, ok := f.findSnapshot(name); !ok {
-		_, err = f.Images.Find(imageOf(name))
+		_, err = f.Host.Image(f.ctx, imageOf(name))
 	}
 	return err
 }

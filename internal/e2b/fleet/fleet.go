@@ -15,7 +15,6 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/paddock/paddock/images"
 	"github.com/paddock/paddock/internal/advice"
 	"github.com/paddock/paddock/internal/errcode"
 	"github.com/paddock/paddock/internal/format/jsonfile"
@@ -25,9 +24,8 @@ import (
 
 // Options are the options of Open.
 type Options struct {
-	Host   *sandbox.Host
-	Images images.Store // the host's
-	Dir    paths.Serve
+	Host *sandbox.Host
+	Dir  paths.Serve
 	// Size is that of every sandbox, so that they share a snapshot and the standby.
 	Size sandbox.Config
 	// Warn hears of what fails with no caller to tell.
@@ -62,7 +60,9 @@ type Session struct {
 	Dialer *sandbox.Dialer
 	// Context ends when the sandbox is paused or killed.
 	Context context.Context
-	end     context.CancelFunc
+	// Imported reports whether its image was a container image.
+	Imported func() bool
+	end      context.CancelFunc
 }
 
 // Open reads what an earlier server has left. The caller then calls Run.
@@ -122,6 +122,10 @@ func (f *Fleet) show(m *member, r Record) {
 	switch m.record = r; {
 	case r.State == Running && m.session == nil:
 		s := &Session{Guest: m.guest, Dialer: m.guest.Dialer()}
+		s.Imported = sync.OnceValue(func() bool {
+			image, _ := m.guest.Image(f.ctx) // the call that asks will fail too
+			return image.Origin != nil
+		})
 		s.Context, s.end = context.WithCancel(f.ctx)
 		context.AfterFunc(s.Context, func() { s.Dialer.Close() })
 		m.session = s

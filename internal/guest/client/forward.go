@@ -16,9 +16,14 @@ import (
 // DialPort connects to a TCP port on the guest's own loopback interface. The
 // error is ErrRefused if nothing listens there.
 func (c *Conn) DialPort(ctx context.Context, port uint16) (net.Conn, error) {
+	return c.DialFrom(ctx, net.JoinHostPort("localhost", strconv.Itoa(int(port))))
+}
+
+// DialFrom has the guest connect to HOST:PORT, so its guard judges and logs that.
+func (c *Conn) DialFrom(ctx context.Context, address string) (net.Conn, error) {
 	ctx, cancel := within(ctx, c.timeout)
 	defer cancel()
-	conn, err := c.ssh.DialContext(ctx, "tcp", net.JoinHostPort("localhost", strconv.Itoa(int(port))))
+	conn, err := c.ssh.DialContext(ctx, "tcp", address)
 	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok && refusal.Reason == ssh.ConnectionFailed {
 		return nil, fmt.Errorf("%w: %s", ErrRefused, sanitize(refusal.Message))
 	} else if err != nil {

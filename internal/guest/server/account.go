@@ -46,6 +46,19 @@ func lookUp(etc, user string) (account, error) {
 	return account{}, fmt.Errorf("the guest has no user %q", user)
 }
 
+func lookUpGroup(etc, group string) (uint32, error) {
+	for f := range records(filepath.Join(etc, "group"), 4) {
+		if f[0] == group {
+			group = f[2]
+			break
+		}
+	}
+	if id, ok := parseID(group); ok {
+		return id, nil
+	}
+	return 0, fmt.Errorf("the guest has no group %q", group)
+}
+
 func records(path string, width int) iter.Seq[[]string] {
 	return func(yield func([]string) bool) {
 		for line := range strings.SplitSeq(readConfig(path), "\n") {

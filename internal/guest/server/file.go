@@ -70,7 +70,7 @@ func (s *server) serveFile(ctx context.Context, _ *ssh.ServerConn, offer ssh.New
 }
 
 func (s *server) answerAboutFile(ctx context.Context, c *fileCall) (err error) {
-	if c.user, err = lookUp(s.launcher.etc, c.User); err != nil {
+	if c.user, err = s.launcher.account(c.User); err != nil {
 		return refusal(wire.NoSuchUser, "%v", err)
 	}
 	path := s.launcher.resolve(c.Path, c.user)

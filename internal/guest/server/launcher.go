@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -21,7 +22,7 @@ type job struct {
 	user     string
 	setting  wire.Setting
 	dir      string // relative to the default, which is the user's home
-	inWork   bool   // the default is /work instead, if that is mounted
+	inWork   bool   // the default is the image's instead, or /work if that is mounted
 	terminal *terminal
 	log      string // a file that takes the place of the output pipes
 }
@@ -29,6 +30,7 @@ type job struct {
 // A launcher starts processes the way a login would.
 type launcher struct {
 	etc     string
+	image   *image
 	work    func() (dir string, mounted bool)
 	cgroups *cgroups // nil where there are none to be had
 	oom     *oomShield
@@ -36,7 +38,10 @@ type launcher struct {
 }
 
 func (l *launcher) start(j job) (*process, error) {
-	user, err := lookUp(l.etc, j.user)
+	if j.setting == wire.Tool || j.setting == wire.Build {
+		j.user = cmp.Or(j.user, "root")
+	}
+	user, err := l.account(j.user)
 	if err != nil {
 		return nil, err
 	}
@@ -52,6 +57,7 @@ func (l *launcher) start(j job) (*process, error) {
 
 	login := newLogin(l.etc, user, j.setting)
 	env := login.env
+	l.image.configure(env, j.setting)
 	env["PWD"] = dir
 	if j.terminal != nil {
 		env["TERM"], env["SSH_TTY"] = usableTerm(j.terminal.term, env), streams.child[0].Name()
@@ -64,11 +70,12 @@ func (l *launcher) start(j job) (*process, error) {
 	}
 	env.add(j.env)
 
+	program, args := j.command(user)
+	program = l.image.lendShell(program, env, dir)
 	attr := &os.ProcAttr{Dir: dir, Env: env.list(), Files: streams.child[:], Sys: &syscall.SysProcAttr{Setsid: true, Setctty: j.terminal != nil}}
 	if os.Geteuid() == 0 {
 		attr.Sys.Credential = &syscall.Credential{Uid: user.uid, Gid: user.gid, Groups: user.groups}
 	}
-	program, args := j.command(user)
 	tree := l.cgroups.newTree(j.id)
 	if tree.leader, err = l.spawn(program, args, login, attr, tree); err != nil {
 		streams.closeServerEnds()
@@ -94,7 +101,9 @@ func (j job) command(user account) (program string, args []string) {
 
 func (l *launcher) directory(j job, user account) (string, error) {
 	base := user.home
-	if work, mounted := l.work(); j.inWork && mounted {
+	if l.image != nil && j.inWork && l.image.WorkingDir != "" && checkDir(l.image.WorkingDir) == nil {
+		base = l.image.WorkingDir
+	} else if work, mounted := l.work(); j.inWork && mounted {
 		base = work
 	} else if checkDir(base) != nil {
 		base = "/"

@@ -51,6 +51,7 @@ func newMachine() (*machine, error) {
 	logError("reserve resources", err)
 	return &machine{seed: wire.NewIdentityReader(seed), root: root, work: work, random: random, launcher: &launcher{
 		etc:     "/etc",
+		image:   readImage(),
 		work:    func() (string, bool) { return workDir, work.mounted() },
 		cgroups: groups,
 		oom:     &oomShield{score: score},
@@ -103,7 +104,7 @@ func (m *machine) setUpWork(ctx context.Context) (degraded string) {
 	if err == nil {
 		logError("grow "+workDir, m.work.grow())
 		logError("configure git", shareRepositories(m.launcher.etc))
-		err = errors.Join(makeTransferDirs(m.launcher.etc), persist(ctx, m.id.Persist))
+		err = errors.Join(makeTransferDirs(m.launcher.worker()), persist(ctx, m.id.Persist))
 	}
 	if err == nil {
 		m.onStart()

@@ -19,14 +19,14 @@ func (m *machine) onStart() {
 	}
 }
 
-// runScript runs script as root in /work, even if the log cannot be written.
+// runScript runs script as root, even if the log cannot be written.
 func (l *launcher) runScript(script, logPath string) {
 	log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o644)
 	if err != nil {
 		logPath = os.DevNull
 	}
 	defer log.Close()
-	p, err := l.start(job{script: &script, inWork: true, log: logPath})
+	p, err := l.start(job{script: &script, user: "root", inWork: true, log: logPath})
 	if err != nil {
 		fmt.Fprintln(log, "paddock:", err)
 		return

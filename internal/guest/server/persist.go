@@ -68,7 +68,7 @@ func firstCopy(ctx context.Context, dir, store string) error {
 	if err := errors.Join(os.MkdirAll(persistDir, 0o700), os.RemoveAll(partial)); err != nil {
 		return err
 	}
-	if output, err := exec.CommandContext(ctx, "/bin/cp", "--archive", "--one-file-system", dir+"/.", partial).CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, tool("/bin/cp"), "--archive", "--one-file-system", dir+"/.", partial).CombinedOutput(); err != nil {
 		return fmt.Errorf("copy its contents: %w: %.300s", err, bytes.TrimSpace(output))
 	}
 	if err := withOpen(partial, 0, unix.Syncfs); err != nil {

@@ -45,8 +45,14 @@ func reserveResources() (*cgroups, error) {
 	)
 }
 
+// setCgroup does without package os, which would wait for ever on a file that answers EAGAIN.
 func setCgroup[T string | int | uint64](dir, file string, value T) error {
-	return os.WriteFile(filepath.Join(dir, file), fmt.Append(nil, value), 0)
+	path := filepath.Join(dir, file)
+	err := withOpen(path, unix.O_WRONLY, func(fd int) error {
+		_, err := unix.Write(fd, fmt.Append(nil, value))
+		return err
+	})
+	return os.NewSyscallError("write "+path, err)
 }
 
 func kernelLimit(name string) (limit int) {

@@ -14,7 +14,7 @@ import (
 // what each processor keeps at hand, which would be up to a twentieth of all.
 func reportFreePages(ctx context.Context) {
 	logError("keep few free pages at hand", setVM("percpu_pagelist_high_fraction", "1000"))
-	logError("load the balloon's driver", exec.CommandContext(ctx, "/sbin/modprobe", "virtio_balloon").Run())
+	logError("load the balloon's driver", exec.CommandContext(ctx, tool("/sbin/modprobe"), "virtio_balloon").Run())
 }
 
 // bootLeftovers is about how much of their files programs have mapped by the end of a

@@ -39,12 +39,15 @@ func (m *machine) waitForOwner(ctx context.Context, s *server, id wire.Identity)
 // every restore.
 func (m *machine) settle(ctx context.Context) error {
 	reportFreePages(ctx)
-	// The status is not zero when a unit has failed, but the boot is over.
-	output, err := exec.CommandContext(ctx, "/bin/systemctl", "is-system-running", "--wait").Output()
-	if state := strings.TrimSpace(string(output)); state != "running" && state != "degraded" {
-		return fmt.Errorf("systemd is %q: %w", state, err)
+	if hasSystemd() {
+		// The status is not zero when a unit has failed, but the boot is over.
+		output, err := exec.CommandContext(ctx, "/bin/systemctl", "is-system-running", "--wait").Output()
+		if state := strings.TrimSpace(string(output)); state != "running" && state != "degraded" {
+			return fmt.Errorf("systemd is %q: %w", state, err)
+		}
+		logError("stop the journal", restJournal(ctx))
 	}
-	err = errors.Join(restJournal(ctx), dropBootLeftovers())
+	err := dropBootLeftovers()
 	// This brings the shell, the C library and the account files into memory.
 	m.launcher.runScript("/bin/true", os.DevNull)
 	_, errCard := findCard()

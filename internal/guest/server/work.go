@@ -78,17 +78,16 @@ func makeImmutable(dir string) error {
 }
 
 // makeTransferDirs makes the folders for inputs and results. They and /work
-// belong to the user agent, if there is one, since root can write there anyway.
-func makeTransferDirs(etc string) error {
-	agent, _ := lookUp(etc, "agent")
+// become the owner's, unless they are somebody else's than root's.
+func makeTransferDirs(owner account) error {
 	for _, dir := range []string{workDir, workDir + "/in", workDir + "/out"} {
 		var st unix.Stat_t
 		err := unix.Lstat(dir, &st)
 		if errors.Is(err, unix.ENOENT) {
 			err = unix.Mkdir(dir, 0o755)
 		}
-		if err == nil && st.Uid == 0 && agent.uid != 0 {
-			err = unix.Lchown(dir, int(agent.uid), int(agent.gid))
+		if err == nil && st.Uid == 0 && owner.uid != 0 {
+			err = unix.Lchown(dir, int(owner.uid), int(owner.gid))
 		}
 		if err != nil {
 			return fmt.Errorf("prepare %s: %w", dir, err)

@@ -15,7 +15,7 @@ type Quota struct {
 	Guests int           `json:"guests"`
 	CPUs   int           `json:"cpus"`
 	Memory bytesize.Size `json:"memory"`
-	Disk   bytesize.Size `json:"disk"` // the sizes of roots and of /work, and what checkpoints take
+	Disk   bytesize.Size `json:"disk"` // the sizes of roots, of /work and of images, and what checkpoints take
 }
 
 // DefaultGuests is the number of guests in a quota unless root says otherwise.
@@ -52,5 +52,5 @@ func admit[T int | bytesize.Size](g Grant, what string, most, used, more T) erro
 		return nil
 	}
 	return advice.Wrap(errcode.Limit.Errorf("%s has a quota of %v for %s: %v in use, and this needs %v more", g.User.Name, most, what, used, more),
-		"`paddock ls` and `paddock work ls` show what counts. Purge some of that, or have root raise the quota with `paddock user add`.")
+		"`paddock ls`, `paddock work ls` and `paddock image ls` show what counts. Purge some of that, or have root raise the quota with `paddock user add`.")
 }

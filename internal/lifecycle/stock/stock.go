@@ -14,6 +14,7 @@ import (
 
 	"github.com/paddock/paddock/images"
 	"github.com/paddock/paddock/internal/format/bytesize"
+	"github.com/paddock/paddock/internal/guest/wire"
 	"github.com/paddock/paddock/internal/host/program"
 	"github.com/paddock/paddock/internal/paths"
 	"github.com/paddock/paddock/internal/settings"
@@ -42,11 +43,15 @@ func KindOf(s settings.Settings) Kind { return Kind{s.Image, s.CPUs, s.Memory, s
 
 // Spec describes a machine of the kind, all but its /work and its network.
 func (k Kind) Spec(home paths.Home) (vm.Spec, error) {
-	image, err := images.Store(home.Images()).Find(string(k.Image))
-	return vm.Spec{
+	image, err := images.Store(home.Images()).Locate(k.Image)
+	spec := vm.Spec{
 		Arch: image.Arch, Accel: k.Accel, CPUs: k.CPUs, Memory: int64(k.Memory), Disk: int64(k.Disk),
 		Golden: image.Root(), Kernel: image.Kernel(), Initrd: image.Initrd(),
-	}, err
+	}
+	if image.Origin != nil {
+		spec.Init = wire.KitInit
+	}
+	return spec, err
 }
 
 // Seed is what every guest of that architecture has on its seed disk.

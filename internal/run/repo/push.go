@@ -204,10 +204,11 @@ func (p *push) prepareGuest(ctx context.Context) (owner string, err error) {
 		[ "$4" = false ] || { command -v git-lfs && git config --system filter.lfs.process; } >/dev/null || exit 3
 		shared() { while read -r line; do [ "$line" != 'directory = *' ] || return 0; done; return 1; }
 		[ -f "$2" ] && shared <"$2" || printf '\n%s\n' "$3" >>"$2"
+		[ ! -e "$5" ] || exec stat -Lc %u "$1" # an imported image's user need have no name
 		exec stat -Lc %U "$1"`
 	needsLFS := slices.ContainsFunc(p.parcels, func(it *parcel) bool { return len(it.lfs) > 0 })
 	out, err := p.parcels[0].to.from("/").output(ctx, "",
-		sh(script, p.guest.In, path.Join(p.guest.Etc, "gitconfig"), wire.SharedRepositories, fmt.Sprint(needsLFS))...)
+		sh(script, p.guest.In, path.Join(p.guest.Etc, "gitconfig"), wire.SharedRepositories, fmt.Sprint(needsLFS), wire.KitFile)...)
 	if exitStatus(err) == noLFS {
 		return "", advice.Wrap(errors.New("the checkout uses Git LFS, which the guest lacks"),
 			"Install git-lfs in the guest and run `git lfs install --system` there as root, or add it to the image.")

@@ -24,7 +24,7 @@ func main() {
 	if *bare {
 		lab.Enter()
 	} else {
-		lab.Enter(lab.WithImage, lab.WithLibvirt)
+		lab.Enter(lab.WithImage, lab.WithBuilderImage, lab.WithLibvirt)
 	}
 	path, err := exec.LookPath(flag.Arg(0))
 	if err == nil {
