@@ -17,7 +17,7 @@ import (
 func TestMain(m *testing.M) {
 	mcpClient.Install()
 	e2bSDK.Install()
-	lab.Main(m, lab.WithImage, lab.WithE2BImage, lab.WithLibvirt)
+	lab.Main(m, lab.WithImage, lab.WithE2BImage, lab.WithBuilderImage, lab.WithLibvirt)
 }
 
 // commandLimit turns a hang into the failure of one test.

@@ -46,6 +46,8 @@ var topics = []topic{
 	{"serve-file", 1, (*bench).serveFile},
 	{"serve-many", 3, (*bench).serveMany},
 	{"mcp", 30, (*bench).mcp},
+	{"imported", 5, (*bench).imported},
+	{"import", 3, (*bench).importing},
 	{"memory", 3, (*bench).memory},
 	{"give-back", 3, (*bench).giveBack},
 	{"network", 9, (*bench).network},
