@@ -21,7 +21,7 @@ func TestDockerfilesAreBuiltInAGuardedGuest(t *testing.T) {
 	for _, r := range []*containers.Registry{private, public, onLAN} {
 		refs[r] = require.Get(r.Push(archiveOf("static"), "base:1"))
 	}
-	dir := openDir("context")
+	dir := lastingDir("context")
 	write := func(name, format string, args ...any) string {
 		path := filepath.Join(dir, name)
 		require.Do(t, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, fmt.Appendf(nil, format, args...), 0o644))

@@ -13,15 +13,15 @@ import (
 	require "github.com/paddock/paddock/internal/dev/must"
 )
 
-// openDir returns a folder that the lab's users can read, and that lasts as long as the lab.
-func openDir(name string) string {
+// lastingDir returns a folder that the lab's users can read, and that lasts as long as the lab.
+func lastingDir(name string) string {
 	dir := filepath.Join(filepath.Dir(string(lab.Home())), lab.UniqueName(name))
 	os.Mkdir(dir, 0o755)
 	return dir
 }
 
 var archives = sync.OnceValue(func() string {
-	dir := openDir("archives")
+	dir := lastingDir("archives")
 	return require.Get(dir, containers.Make(dir, "static", "musl", "glibc", "systemd"))
 })
 
@@ -33,7 +33,7 @@ func startRegistry(t *testing.T, on *lab.Host, port uint16, private bool) *conta
 	if on == lab.Internet {
 		addr = lab.InternetSpare
 	}
-	r := require.Get(containers.Start(openDir("registry"), on, netip.AddrPortFrom(addr, port), private))
+	r := require.Get(containers.Start(lastingDir("registry"), on, netip.AddrPortFrom(addr, port), private))
 	t.Cleanup(r.Stop)
 	return r
 }

@@ -62,7 +62,7 @@ func TestFind(t *testing.T) {
 
 func TestNewerManifestIsRefused(t *testing.T) {
 	s, digest := sampleStore(t, "one")
-	must.Do(t, os.WriteFile(filepath.Join(s.imageDir(digest), manifestFile), []byte(`{"version": 2}`), 0o644))
+	must.Do(t, os.WriteFile(filepath.Join(s.imageDir(digest), manifestFile), []byte(`{"version": 3}`), 0o644))
 	_, errFind := s.Find("one")
 	_, errList := s.List()
 	if !errors.Is(errFind, jsonfile.ErrTooNew) || !errors.Is(errList, jsonfile.ErrTooNew) {

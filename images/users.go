@@ -20,6 +20,14 @@ func (s Store) host() Store {
 	return s
 }
 
+// Owner returns the user whose own store this is, or 0.
+func (s Store) Owner() (uid int) {
+	if s.host() != s {
+		uid, _ = strconv.Atoi(filepath.Base(string(s)))
+	}
+	return uid
+}
+
 // Users lists the accounts that have a store of their own.
 func (s Store) Users() (uids []int) {
 	entries, _ := os.ReadDir(filepath.Join(string(s), usersDir))

@@ -5,50 +5,68 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/paddock/paddock/images"
 	"github.com/paddock/paddock/internal/host/operator"
 	"github.com/paddock/paddock/internal/service"
 )
 
-// Image is a golden image, as the caller sees it.
+// Image is a golden image. Package images documents the fields of its manifest.
 type Image struct {
-	images.Image
+	Version    int                    `json:"version"`
+	Names      []string               `json:"names,omitempty"`
+	Digest     images.Digest          `json:"digest"`
+	Recipe     images.Digest          `json:"recipe"`
+	Arch       string                 `json:"arch"`
+	Suite      string                 `json:"suite"`
+	Mirror     string                 `json:"mirror"`
+	Built      time.Time              `json:"built"`
+	Parts      map[string]images.Part `json:"parts"`
+	Secrets    []Finding              `json:"secrets,omitempty"`
+	Packages   map[string]string      `json:"packages,omitempty"`
+	Registries map[string][]string    `json:"registries,omitempty"`
+	Origin     *images.Origin         `json:"origin,omitempty"` // nil unless it was a container image
+
+	// Size is that of its root, and so the smallest [Config.Disk].
+	Size Size `json:"size"`
 	// Owner is the user whose own it is. The shared images have none.
 	Owner string `json:"owner,omitempty"`
 }
 
-func (h *Host) newImage(image images.Image, err error) (Image, error) {
-	shared := h.inner.SharedImages()
-	for _, uid := range shared.Users() {
-		if err == nil && image.Store() == shared.Of(uid) {
-			return Image{image, operator.NameOf(uid)}, nil
-		}
+func newImage(i images.Image) Image {
+	image := Image{
+		Version: i.Version, Names: i.Names, Digest: i.Digest, Recipe: i.Recipe, Arch: i.Arch, Suite: i.Suite, Mirror: i.Mirror,
+		Built: i.Built, Parts: i.Parts, Secrets: convert(i.Secrets, newFinding), Packages: i.Packages, Registries: i.Registries,
+		Origin: i.Origin, Size: Size(i.RootSize()),
 	}
-	return Image{Image: image}, err
+	if uid := i.Store().Owner(); uid != 0 {
+		image.Owner = operator.NameOf(uid)
+	}
+	return image
 }
 
 // Images lists the shared images and the caller's own, or for root everybody's. If some
 // cannot be read, it returns the others along with the error.
-func (h *Host) Images(ctx context.Context) (all []Image, err error) {
+func (h *Host) Images(ctx context.Context) (_ []Image, err error) {
 	defer export(ctx, &err)
 	shared := h.inner.SharedImages()
 	list, err := shared.List()
-	all = convert(list, func(i images.Image) Image { return Image{Image: i} })
 	for _, uid := range shared.Users() {
 		if caller := os.Geteuid(); caller == 0 || caller == uid {
 			own, unreadable := shared.Of(uid).List()
-			all, err = append(all, convert(own, func(i images.Image) Image { return Image{i, operator.NameOf(uid)} })...), cmp.Or(err, unreadable)
+			list, err = append(list, own...), cmp.Or(err, unreadable)
 		}
 	}
-	return all, err
+	return convert(list, newImage), err
 }
 
 // Image finds the image that [Config.Image] would mean: one of the caller's own, or else
 // a shared one. Root reaches a user's by its digest.
 func (h *Host) Image(ctx context.Context, nameOrDigest string) (_ Image, err error) {
 	defer export(ctx, &err)
-	return h.newImage(h.inner.FindImage(nameOrDigest))
+	image, err := h.inner.FindImage(nameOrDigest)
+	return newImage(image), err
 }
 
 // Image returns the image that the guest runs on.
@@ -58,7 +76,8 @@ func (g *Guest) Image(ctx context.Context) (_ Image, err error) {
 	if err != nil {
 		return Image{}, err
 	}
-	return g.host.newImage(inner.Image())
+	image, err := inner.Image()
+	return newImage(image), err
 }
 
 // RemoveImage removes an image that no guest uses, or only the name if it has others. A

@@ -112,8 +112,7 @@ func (i importer) recipe(id string) images.Digest {
 
 func (i importer) upToDate(id string) (MadeImage, bool) {
 	found, ok := i.inner.OwnImages().UpToDate(i.name, i.recipe(id))
-	image, _ := i.newImage(found, nil)
-	return MadeImage{image, true}, ok
+	return MadeImage{newImage(found), true}, ok
 }
 
 func (i importer) store(ctx context.Context, image *source.Image) (MadeImage, error) {
@@ -149,8 +148,8 @@ func (i importer) store(ctx context.Context, image *source.Image) (MadeImage, er
 	if err != nil {
 		return MadeImage{}, err
 	}
-	stored, err := i.newImage(i.inner.FindImage(string(digest)))
-	return MadeImage{Image: stored}, err
+	stored, err := i.inner.FindImage(string(digest))
+	return MadeImage{Image: newImage(stored)}, err
 }
 
 func (i importer) unpack(ctx context.Context, g *Guest, image *source.Image, request wire.Unpacking) (wire.Unpacked, error) {

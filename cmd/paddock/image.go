@@ -57,7 +57,9 @@ on the image that they were created from, even when its name moves to a newer on
 			if err != nil {
 				return err
 			}
-			a.warnOfSecrets(image)
+			for _, s := range image.Secrets {
+				a.progress.Notef(secretInImage, s.Path, s.Kind)
+			}
 			return report(a, image, func(w io.Writer) {
 				fmt.Fprintf(w, "Image %s %s: %s, %s %s, %s.\n", strings.Join(image.Names, ", "), outcome,
 					image.Digest.Short(), image.Suite, image.Arch, bytesize.Size(image.RootSize()))
@@ -74,11 +76,7 @@ on the image that they were created from, even when its name moves to a newer on
 	return cmd
 }
 
-func (a *app) warnOfSecrets(image images.Image) {
-	for _, s := range image.Secrets {
-		a.progress.Notef("Warning: %s holds a credential (%s), which is now public to every guest of this image.", s.Path, s.Kind)
-	}
-}
+const secretInImage = "Warning: %s holds a credential (%s), which is now public to every guest of this image."
 
 func newImageList(a *app) *cobra.Command {
 	cmd := &cobra.Command{
@@ -100,7 +98,7 @@ func newImageList(a *app) *cobra.Command {
 						from = fmt.Sprintf("%.100s", printable.Line(i.Origin.Source))
 					}
 					fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", cmp.Or(strings.Join(i.Names, ","), "-"), i.Digest.Short(),
-						cmp.Or(i.Suite, "-"), i.Arch, bytesize.Size(i.RootSize()), humanize.Time(i.Built), cmp.Or(i.Owner, "-"), from)
+						cmp.Or(i.Suite, "-"), i.Arch, i.Size, humanize.Time(i.Built), cmp.Or(i.Owner, "-"), from)
 				}
 			})
 			return cmp.Or(err, unreadable)

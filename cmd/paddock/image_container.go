@@ -37,7 +37,7 @@ A user's images are their own, and root's are shared.`,
 			if err != nil {
 				return err
 			}
-			a.warnOfSecrets(made.Image.Image)
+			a.warnOfSecrets(made.Image)
 			return report(a, made, func(w io.Writer) { writeMadeImage(w, args[0], made) })
 		},
 	}
@@ -59,12 +59,18 @@ func sizeVar(f *pflag.FlagSet, p *sandbox.Size, name, usage string) {
 	f.Lookup(name).DefValue = ""
 }
 
+func (a *app) warnOfSecrets(image sandbox.Image) {
+	for _, s := range image.Secrets {
+		a.progress.Notef(secretInImage, s.Path, s.Kind)
+	}
+}
+
 func writeMadeImage(w io.Writer, name string, made sandbox.MadeImage) {
 	outcome := "is ready"
 	if made.UpToDate {
 		outcome = "is up to date"
 	}
-	fmt.Fprintf(w, "Image %s %s: %s, %s, %s.\n", name, outcome, made.Digest.Short(), made.Arch, bytesize.Size(made.RootSize()))
+	fmt.Fprintf(w, "Image %s %s: %s, %s, %s.\n", name, outcome, made.Digest.Short(), made.Arch, made.Size)
 }
 
 // dockerfileOptions are those of `image build` that go with --dockerfile.
@@ -125,7 +131,7 @@ func (o *dockerfileOptions) run(a *app, cmd *cobra.Command, name string, refresh
 	if err != nil {
 		return err
 	}
-	a.warnOfSecrets(built.Image.Image)
+	a.warnOfSecrets(built.Image)
 	return report(a, built, func(w io.Writer) {
 		writeMadeImage(w, name, built.MadeImage)
 		fmt.Fprintf(w, "`paddock log %s` shows what the build connected to.\n", built.Builder)

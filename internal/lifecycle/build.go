@@ -76,7 +76,7 @@ func (g *Guest) Build(ctx context.Context, opts BuildOptions) (id string, _ erro
 	if said := last(); err != nil {
 		return "", err
 	} else if status != 0 {
-		return "", advice.Wrap(fmt.Errorf("the build failed: %.500s", said), "If it could not connect, `paddock log %s --denied` shows what was refused.", g.Files.Name)
+		return "", advice.Wrap(fmt.Errorf("the build failed: %.500s", said), "If it could not connect, `paddock log %s` shows what was refused.", g.Files.Name)
 	}
 	answer := &printable.Head{Limit: 100}
 	err = script(ctx, conn, nil, answer, "cat id")
@@ -85,7 +85,7 @@ func (g *Guest) Build(ctx context.Context, opts BuildOptions) (id string, _ erro
 
 // prepareBuilder starts the cache anew once it is mostly full.
 const prepareBuilder = `mkdir -p ` + buildDir + `/context ` + buildDir + `/authorities
-[ "$(df --output=pcent /work | tr -dc 0-9)" -lt 70 ] || rm -rf /work/storage`
+[ "$(df /work | grep -o "[0-9]*%" | tr -dc 0-9)" -lt 70 ] || rm -rf /work/storage`
 
 func (g *Guest) sendBuild(ctx context.Context, conn *client.Conn, opts BuildOptions) error {
 	plan := opts.Plan
@@ -183,7 +183,7 @@ func (g *Guest) ExportBuilt(ctx context.Context, to io.Writer, limit bytesize.Si
 	}
 	defer conn.Close()
 	g.announce(Importing, "Fetching the result")
-	return script(ctx, conn, nil, &capped{to, limit, limit}, "buildah push --quiet "+builtTag+" docker-archive:/dev/stdout")
+	return script(ctx, conn, nil, &capped{to, limit, limit}, "buildah push -q "+builtTag+" docker-archive:/dev/stdout")
 }
 
 type capped struct {

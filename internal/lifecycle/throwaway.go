@@ -60,7 +60,7 @@ func (g *Guest) markThrowaway(ctx context.Context, keep bool) error {
 	// Root would otherwise build on what a user has left under the name.
 	if holder := users.Holder(g.Files); holder != 0 && !g.host.byUser() {
 		return advice.Wrap(errcode.Exists.Errorf("the name %s %w (%s)", g.Files.Name, errNotOwner, operator.NameOf(holder)),
-			"Free it with `sudo paddock destroy %s --purge`.", g.Files.Name)
+			"Purge that guest, or give the image another name.")
 	}
 	var mark []byte
 	if keep {
