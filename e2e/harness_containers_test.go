@@ -40,6 +40,7 @@ func startRegistry(t *testing.T, on *lab.Host, port uint16, private bool) *conta
 
 // imageInfo holds the fields of an image's JSON that scripts rely on.
 type imageInfo struct {
+	Size          int64
 	Names         []string
 	Digest, Owner string
 	UpToDate      bool `json:"up_to_date"`

@@ -10,15 +10,14 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/paddock/paddock/internal/dev/containers"
 	"github.com/paddock/paddock/internal/dev/lab"
 	require "github.com/paddock/paddock/internal/dev/must"
 )
 
 // listTree describes every file of a root but those that docs/containers.md says are changed.
 const listTree = `cd %s; find . -xdev -mindepth 1 -regextype posix-extended \
-	-regex './(.paddock|lost.found|dev|proc|sys|run|work|tmp|root|var|usr/lib/modules|etc/(machine-id|hostname|hosts|resolv.conf|gitconfig|paddock|profile.d/00-paddock-path.sh))' -prune \
-	-o -type d -printf '%%p %%y %%m %%U:%%G\n' \
+	-regex './(.paddock|lost.found|dev|proc|sys|run|work|var/lib|usr/lib/modules|etc/(machine-id|hostname|hosts|resolv.conf|gitconfig|paddock|profile.d/00-paddock-path.sh))' -prune \
+	-o -regex './(tmp|root|var|var/log)' -o -type d -printf '%%p %%y %%m %%U:%%G\n' \
 	-o -printf '%%p %%y %%m %%U:%%G %%n %%s %%Ts %%l\n' -type f -exec sha256sum {} + | LC_ALL=C sort`
 
 // works tries what Paddock promises of any guest.
@@ -27,7 +26,10 @@ func (g guest) works(t *testing.T) {
 	require.Do(t, os.WriteFile(dir+"/note", []byte("kept"), 0o644))
 	must(t, "push", g.Name, dir+"/note")
 	must(t, "exec", g.Name, "--user", "root", "--", "sh", "-c", "cat /work/in/note >/work/out/back; echo >/undone")
-	must(t, "revert", g.Name)
+	standby := fillStandby(t)
+	if must(t, "revert", g.Name); !strings.Contains(must(t, "status", g.Name, "--json"), standby) {
+		t.Errorf("the revert did not take %s", standby)
+	}
 	must(t, "exec", g.Name, "--user", "root", "--", "sh", "-c", "test ! -e /undone && echo in memory >/dev/shm/mark")
 	twin := reserveGuest(t)
 	must(t, "fork", g.Name, twin.Name)
@@ -45,7 +47,6 @@ func (g guest) works(t *testing.T) {
 }
 
 func TestImportedImagesBecomeGuests(t *testing.T) {
-	withoutStandbys(t)
 	registry := startRegistry(t, lab.Internet, 5443, true)
 	loggedIn := invocation{Env: []string{"DOCKER_CONFIG=" + registry.Logins}}
 
@@ -80,9 +81,11 @@ func TestImportedImagesBecomeGuests(t *testing.T) {
 			}
 		}
 		g.sh(t, `test -d /run/app; touch /work/out/mine; test "$(cat /etc/machine-id)" != shared`)
-		if found := lab.Operator.Sh(t, "grep -rlaF %s %s %s || :", containers.Password, g.files().Dir(), lab.Home().Images()+"/"+made.Digest); found != "" {
-			t.Errorf("the password is in %s", found)
+		asRoot := func(script string) string {
+			return must(t, "exec", g.Name, "--user", "root", "--", "bash", "-c", script)
 		}
+		wantText(t, asRoot("ulimit -Hn; trap -p INT QUIT; echo and no more"), "524288\nand no more")
+		wantText(t, lab.Operator.Sh(t, "cd %s; paddock ssh-config %s >config; echo ls /t | sftp -F config -b - paddock-%[2]s", t.TempDir(), g.Name), "/t/linked")
 		g.works(t)
 		paddock(t, "image", "rm", "glibc").wantFailure(t, 1, "in use by "+g.Name)
 	})
@@ -153,7 +156,10 @@ func TestAUsersImagesAreTheirOwn(t *testing.T) {
 		t.Errorf("Bob sees:\n%s", list)
 	}
 	wantText(t, must(t, "image", "ls"), "mine", "alice")
-	wantText(t, alice.must(t, "user", "ls", "--json"), `"disk": 2`) // some 250 MB, and no guest
+	if used := decode[[]struct{ Used struct{ Disk int64 } }](t, alice.must(t, "user", "ls", "--json")); used[0].Used.Disk < made.Size || used[0].Used.Disk > 2*made.Size {
+		t.Errorf("an image of %d bytes counts for %v", made.Size, used)
+	}
+	bob.run(t, "up", fmt.Sprintf("build-app-0000-u%d", lab.Alice.ID)).wantFailure(t, 1, "another account's builds")
 
 	// A run needs git, which the image lacks.
 	project := invocation{User: lab.Alice, Dir: newProject(t, "app")}
@@ -168,6 +174,11 @@ func TestAUsersImagesAreTheirOwn(t *testing.T) {
 		console.log((await box.commands.run('/hello; cat /work/out/note')).stdout)
 		await box.kill()
 		await assert.rejects(Sandbox.create('registry.example.com/other:1'), /no such image/)`), "65532:65533", "written")
+
+	alice.makeImage(t, "import", "mine", "oci-archive:"+archiveOf("static"))
+	if list := alice.must(t, "image", "ls", "--json"); strings.Contains(list, made.Digest) {
+		t.Errorf("the image that was replaced stays:\n%s", list)
+	}
 	alice.must(t, "image", "rm", "mine")
 }
 

@@ -3,14 +3,12 @@ package sandbox
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"os"
 	"strings"
 
 	"github.com/paddock/paddock/firewall"
-	"github.com/paddock/paddock/internal/format/names"
 	"github.com/paddock/paddock/internal/lifecycle"
 	"github.com/paddock/paddock/internal/oci/dockerfile"
 	"github.com/paddock/paddock/internal/oci/mirror"
@@ -73,8 +71,7 @@ func (h *Host) BuildImage(ctx context.Context, name string, opts BuildOptions) (
 	maps.Copy(plan.Args, opts.Args)
 	plan.Target = cmp.Or(opts.Target, plan.Target)
 	if built.NotApplied = plan.NotApplied; len(plan.NotApplied) > 0 {
-		note := fmt.Errorf("these settings of %s are not applied: %.2000s", plan.File, strings.Join(plan.NotApplied, ", "))
-		h.emit(Event{Kind: Warning, Text: note.Error(), Err: newError(note)})
+		h.warn(fmt.Errorf("these settings of %s are not applied: %.2000s", plan.File, strings.Join(plan.NotApplied, ", ")))
 	}
 	logins, err := mirror.New(ctx, opts.Logins)
 	if err != nil {
@@ -106,7 +103,7 @@ func (h *Host) BuildImage(ctx context.Context, name string, opts BuildOptions) (
 	if err != nil || built.UpToDate {
 		return built, err
 	}
-	image, err := source.ReadArchive(ctx, archive, "", i.base.Arch)
+	image, err := source.ReadArchive(ctx, archive, source.DockerArchive, "", i.base.Arch)
 	if err != nil {
 		return built, fmt.Errorf("read what was built: %w", err)
 	}
@@ -115,10 +112,8 @@ func (h *Host) BuildImage(ctx context.Context, name string, opts BuildOptions) (
 	return built, err
 }
 
-// builderOf returns a guest for each account and image, so that no build can spoil another's cache.
 func (h *Host) builderOf(image string) *Guest {
-	sum := sha256.Sum256(fmt.Appendln(nil, os.Geteuid(), image))
-	return &Guest{h, names.Guest(fmt.Sprintf("build-%.16s-%.4x", image, sum))}
+	return &Guest{h, h.inner.Builder(os.Geteuid(), image).Files.Name}
 }
 
 func (g *Guest) upAsBuilder(ctx context.Context, opts BuildOptions) (*lifecycle.Guest, error) {

@@ -5,9 +5,11 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/paddock/paddock/images"
+	"github.com/paddock/paddock/internal/errcode"
 	"github.com/paddock/paddock/internal/host/operator"
 	"github.com/paddock/paddock/internal/service"
 )
@@ -84,14 +86,19 @@ func (g *Guest) Image(ctx context.Context) (_ Image, err error) {
 // user can remove their own. What [Host.BuildImage] has kept under the name goes too.
 func (h *Host) RemoveImage(ctx context.Context, nameOrDigest string) (err error) {
 	defer export(ctx, &err)
-	if _, err := service.RemoveImage.CallHost(ctx, h.inner, nameOrDigest); err != nil {
-		return err
+	going := []string{nameOrDigest}
+	if image, err := h.inner.FindImage(nameOrDigest); err == nil && !slices.Contains(image.Names, nameOrDigest) {
+		going = image.Names
 	}
-	builder := h.builderOf(nameOrDigest).named()
-	if _, err := os.Stat(builder.Files.Work()); err != nil {
-		return nil
+	_, err = service.RemoveImage.CallHost(ctx, h.inner, nameOrDigest)
+	for _, name := range going {
+		// A build that has never succeeded has a cache too.
+		builder := h.builderOf(name).named()
+		if _, missing := os.Stat(builder.Files.Work()); missing == nil && (err == nil || errcode.Of(err) == errcode.NotFound) {
+			err = service.WithTether(ctx, builder, false, func() error { return nil })
+		}
 	}
-	return service.WithTether(ctx, builder, false, func() error { return nil })
+	return err
 }
 
 func (h *Host) announce(format string, args ...any) {
@@ -103,3 +110,5 @@ func (h *Host) meter(text string) func(done, total int64) {
 		h.emit(Event{Kind: Transferring, Text: text, Done: Size(done), Total: Size(total)})
 	}
 }
+
+func (h *Host) warn(err error) { h.emit(Event{Kind: Warning, Text: err.Error(), Err: newError(err)}) }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"math/bits"
@@ -129,36 +130,42 @@ func (i importer) store(ctx context.Context, image *source.Image) (MadeImage, er
 	if c.WorkingDir != "" {
 		defaults.WorkingDir = path.Join("/", c.WorkingDir)
 	}
-	g := &Guest{i.Host, names.Guest(wire.UnpackPrefix + strings.ToLower(rand.Text()[:8]))}
-	var digest images.Digest
-	err = service.WithTether(ctx, g.named(), false, func() error {
-		made, err := i.unpack(ctx, g, image, wire.Unpacking{Defaults: defaults, Init: i.init, Layers: lengths, MaxSize: int64(i.maxSize)})
-		if err != nil {
-			return err
-		}
-		digest, err = service.AdoptImage.Call(ctx, g.named(), lifecycle.Adoption{
-			Name: i.name, Recipe: i.recipe(image.ID.String()), Size: bytesize.Size(made.Size),
-			Origin: images.Origin{
-				Source: image.Source, Manifest: image.Manifest, ID: image.ID.String(), Init: string(made.Init),
-				Env: c.Env, User: c.User, WorkingDir: defaults.WorkingDir, Entrypoint: c.Entrypoint, Cmd: c.Cmd,
-			},
-		})
-		return err
-	})
+	request := wire.Unpacking{Defaults: defaults, Init: i.init, Layers: lengths, MaxSize: int64(i.maxSize)}
+	// Few sizes mean few snapshots.
+	request.DiskSize = 1 << bits.Len64(uint64(3*request.Length()+i.base.RootSize()+int64(GiB)))
+	adoption := lifecycle.Adoption{Name: i.name, Recipe: i.recipe(image.ID.String()), Origin: images.Origin{
+		Source: image.Source, Manifest: image.Manifest, ID: image.ID.String(),
+		Env: c.Env, User: c.User, WorkingDir: defaults.WorkingDir, Entrypoint: c.Entrypoint, Cmd: c.Cmd,
+	}}
+	digest, made, err := i.unpackAndAdopt(ctx, image, request, adoption)
+	if made.NoRoom { // an empty file takes 35 times the room that it does in a tar
+		request.DiskSize *= 16
+		digest, made, err = i.unpackAndAdopt(ctx, image, request, adoption)
+	}
 	if err != nil {
 		return MadeImage{}, err
+	}
+	if made.HasWork {
+		i.warn(errors.New("the image has files in /work, which a guest's own /work hides"))
 	}
 	stored, err := i.inner.FindImage(string(digest))
 	return MadeImage{Image: newImage(stored)}, err
 }
 
+func (i importer) unpackAndAdopt(ctx context.Context, image *source.Image, request wire.Unpacking, a lifecycle.Adoption) (digest images.Digest, made wire.Unpacked, err error) {
+	g := &Guest{i.Host, names.Guest(wire.UnpackPrefix + strings.ToLower(rand.Text()[:8]))}
+	err = service.WithTether(ctx, g.named(), false, func() (err error) {
+		if made, err = i.unpack(ctx, g, image, request); err == nil {
+			a.Size, a.Origin.Init = bytesize.Size(made.Size), string(made.Init)
+			digest, err = service.AdoptImage.Call(ctx, g.named(), a)
+		}
+		return err
+	})
+	return digest, made, err
+}
+
 func (i importer) unpack(ctx context.Context, g *Guest, image *source.Image, request wire.Unpacking) (wire.Unpacked, error) {
-	var total int64
-	for _, length := range request.Layers {
-		total += length
-	}
-	// Small files take more room than in a tar. Few sizes mean few snapshots.
-	disk := Size(1) << bits.Len64(uint64(3*total+i.base.RootSize()+int64(GiB)))
+	disk := Size(request.DiskSize)
 	config := Config{Image: string(i.base.Digest), CPUs: 1, Memory: GiB, Disk: disk, Work: disk}
 	if os.Geteuid() == 0 {
 		config.Owner = "root"
@@ -173,7 +180,7 @@ func (i importer) unpack(ctx context.Context, g *Guest, image *source.Image, req
 	}
 	i.announce("Unpacking")
 	return inner.Unpack(ctx, request, func(ctx context.Context, to io.Writer) error {
-		meter := &source.Meter{Total: total, Report: i.meter("Unpacking")}
+		meter := &source.Meter{Total: request.Length(), Report: i.meter("Unpacking")}
 		if err := image.WriteLayers(ctx, io.MultiWriter(to, meter), request.Layers); err != nil {
 			return err
 		}

@@ -143,10 +143,15 @@ func (g *Guest) AdoptImage(ctx context.Context, a Adoption) (images.Digest, erro
 	if err != nil {
 		return "", fmt.Errorf("make a folder for the images of %s: %w", g.host.User().Name, err)
 	}
+	former, _ := store.Find(a.Name)
 	g.announce(Importing, "Copying the filesystem")
 	image, err := store.Adopt(ctx, images.Unpacked{Name: a.Name, Recipe: a.Recipe, Origin: a.Origin, Base: base, WriteRoot: func(path string) error {
 		return g.work().CopyStart(ctx, int64(a.Size), path)
 	}}, func(step string) { g.announce(Importing, step) })
+	// A Dockerfile is built again after every edit, so what that replaces must not pile up.
+	if former, unknown := store.Find(string(former.Digest)); unknown == nil && former.Origin != nil && len(former.Names) == 0 {
+		_ = store.Remove(string(former.Digest), g.host.usersOf) // it stays while a guest uses it
+	}
 	return image.Digest, cmp.Or(err, os.Remove(g.Files.Work()))
 }
 

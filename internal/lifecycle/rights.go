@@ -34,7 +34,11 @@ func (h Host) asRoot() Host {
 // Authorize fails unless the name is the caller's or nobody's. Without the guest's
 // lock, the answer may be outdated at once.
 func (g *Guest) Authorize() error {
-	if g.host.Caller == nil || users.Holder(g.Files) == g.host.Caller.UID || !g.hasTraces() {
+	if g.host.Caller == nil || users.Holder(g.Files) == g.host.Caller.UID {
+		return nil
+	} else if g.isAnothersBuilder() {
+		return advice.Wrap(errcode.Permission.Errorf("the name %s is kept for another account's builds", g.Files.Name), "Choose another name.")
+	} else if !g.hasTraces() {
 		return nil
 	}
 	return g.notTheCallers()

@@ -3,9 +3,12 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
+	"strconv"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -25,6 +28,20 @@ import (
 
 const keepRemains = "keep"
 
+// Builder returns the guest that builds an account's image of that name. Each has its
+// own, so that no build can spoil another's cache.
+func (h Host) Builder(uid int, image string) *Guest {
+	return h.Guest(names.Guest(fmt.Sprintf("build-%.9s-%.2x-u%d", image, sha256.Sum256([]byte(image)), uid)))
+}
+
+var builderName = regexp.MustCompile(`^build-.+-[0-9a-f]{4}-u([0-9]+)$`)
+
+// isAnothersBuilder keeps a user from taking the name first.
+func (g *Guest) isAnothersBuilder() bool {
+	match := builderName.FindStringSubmatch(string(g.Files.Name))
+	return match != nil && match[1] != strconv.Itoa(g.host.Caller.UID)
+}
+
 // Tether makes whatever guest has the name a throwaway, calls ready, and destroys the
 // guest when ctx ends. Unless told to keep /work and the records, it purges them.
 // Tethers of one name take turns.
@@ -38,6 +55,10 @@ func (g *Guest) Tether(ctx context.Context, keep bool, ready func()) error {
 		return err
 	}
 	defer letGo(tether)
+	// Whoever had the tether before may have been killed.
+	if err := g.throwAway(ctx); err != nil {
+		return err
+	}
 	if err := g.markThrowaway(ctx, keep); err != nil {
 		return err
 	}
@@ -74,14 +95,14 @@ func (g *Guest) markThrowaway(ctx context.Context, keep bool) error {
 
 // throwAway is for whoever has the tether. It needs no grant, which may have ended.
 func (g *Guest) throwAway(ctx context.Context) error {
+	if !exists(g.Files.Throwaway()) { // which only the tether's holder changes
+		return nil
+	}
 	locked, err := g.host.asRoot().Guest(g.Files.Name).lock(ctx, "destroy a guest")
 	if err != nil {
 		return err
 	}
 	defer locked.unlock()
-	if !exists(g.Files.Throwaway()) {
-		return nil
-	}
 	if _, err := locked.destroyIfThere(ctx); err != nil && !errors.Is(err, settings.ErrNoGuest) {
 		return fmt.Errorf("destroy %s: %w", g.Files.Name, err)
 	}

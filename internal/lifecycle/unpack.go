@@ -24,10 +24,7 @@ func (g *Guest) Unpack(ctx context.Context, request wire.Unpacking, layers func(
 		return made, err
 	}
 	defer conn.Close()
-	limit := 20 * time.Minute // and a second for each MiB: ample for emulation
-	for _, length := range request.Layers {
-		limit += time.Duration(length>>20) * time.Second
-	}
+	limit := 20*time.Minute + time.Duration(request.Length()>>20)*time.Second // ample for emulation
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, errcode.Timeout.Errorf("the guest has not unpacked the image within %s", limit))
 	defer cancel()
 	ctx, fail := context.WithCancelCause(ctx)

@@ -31,7 +31,7 @@ func Pack(tree, path string, run func(program string, args ...string) error) (by
 		"-J", fmt.Sprintf("size=%d", journalSize/bytesize.MiB),
 		"-d", tree, path, fmt.Sprintf("%dM", size/bytesize.MiB))
 	if err != nil {
-		return 0, err
+		return size, err
 	}
 	// The space that growing adds reads as zeros already. Left alone, the kernel
 	// would spend the guest's first minutes zeroing inode tables in it.

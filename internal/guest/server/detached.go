@@ -113,7 +113,7 @@ func (s *server) startJob(request wire.Job) (pid uint32, _ error) {
 // reaches a job at the same moment as this server.
 func shuttingDown() bool {
 	name, _ := os.ReadFile("/proc/1/comm")
-	return string(name) == "systemd-shutdow\n"
+	return string(name) == "systemd-shutdow\n" || string(name) == "shutdown\n"
 }
 
 // blame gives the state that the job will end in, unless it has ended or has one.

@@ -110,7 +110,7 @@ func (se *session) handle(request *ssh.Request) (ok, start bool) {
 		return err == nil, err == nil
 	case "subsystem":
 		if word.Value == "sftp" {
-			se.job.args = []string{sftpServer}
+			se.job.args = []string{tool(sftpServer)}
 			return true, true
 		}
 	}

@@ -40,10 +40,8 @@ func (m *machine) waitForOwner(ctx context.Context, s *server, id wire.Identity)
 func (m *machine) settle(ctx context.Context) error {
 	reportFreePages(ctx)
 	if hasSystemd() {
-		// The status is not zero when a unit has failed, but the boot is over.
-		output, err := exec.CommandContext(ctx, "/bin/systemctl", "is-system-running", "--wait").Output()
-		if state := strings.TrimSpace(string(output)); state != "running" && state != "degraded" {
-			return fmt.Errorf("systemd is %q: %w", state, err)
+		if err := awaitSystemd(ctx); err != nil {
+			return err
 		}
 		logError("stop the journal", restJournal(ctx))
 	}
@@ -52,6 +50,21 @@ func (m *machine) settle(ctx context.Context) error {
 	m.launcher.runScript("/bin/true", os.DevNull)
 	_, errCard := findCard()
 	return errors.Join(err, errCard, packMemory())
+}
+
+func awaitSystemd(ctx context.Context) error {
+	// One before version 240 cannot wait, and has to be asked again and again.
+	for args := []string{"is-system-running", "--wait"}; ; args = args[:1] {
+		// The status is not zero when a unit has failed, but the boot is over.
+		output, err := exec.CommandContext(ctx, "/bin/systemctl", args...).Output()
+		switch state := strings.TrimSpace(string(output)); {
+		case state == "running" || state == "degraded":
+			return nil
+		case state != "initializing" && state != "starting" && len(args) == 1:
+			return fmt.Errorf("systemd is %q: %w", state, err)
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
 }
 
 // rehearse goes through a start, with keys that never leave this machine and a

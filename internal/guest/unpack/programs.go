@@ -18,7 +18,7 @@ import (
 // programs are what the init, transfers and checks run, and enough for a shell in an
 // image that has none. They come from the guest that this runs in.
 var programs = strings.Fields(`
-	sh bash rsync git find xargs grep sed awk tar gzip getent modprobe
+	sh bash /usr/lib/openssh/sftp-server rsync git find xargs grep sed awk tar gzip getent modprobe
 	mount umount findmnt setsid unshare ip ss ps pgrep pkill
 	basename cat chgrp chmod chown cp cut date dd df dirname du echo env false head id kill ln ls mkdir mkfifo mknod mktemp
 	mv od printf pwd readlink realpath rm rmdir seq sha256sum sleep sort stat sync tail tee test timeout touch tr true truncate
@@ -48,7 +48,7 @@ func copyPrograms(ctx context.Context, root string) error {
 	for _, name := range programs {
 		path, err := exec.LookPath(name)
 		if err == nil {
-			err = c.copy(path, filepath.Join(wire.KitPath, name))
+			err = c.copy(path, filepath.Join(wire.KitPath, filepath.Base(name)))
 		}
 		if err != nil {
 			return err

@@ -55,6 +55,7 @@ func Run(ctx context.Context, in io.Reader, out io.Writer) error {
 	result, err := unpack(ctx, request, io.MultiReader(decoder.Buffered(), in))
 	if err != nil {
 		result.Failure, result.TooLarge = err.Error(), errors.Is(err, errTooLarge)
+		result.NoRoom = strings.Contains(strings.ToLower(result.Failure), syscall.ENOSPC.Error())
 	}
 	return json.NewEncoder(out).Encode(result)
 }
@@ -66,6 +67,8 @@ func unpack(ctx context.Context, request wire.Unpacking, layers io.Reader) (resu
 	if err := applyLayers(tree, request, layers); err != nil {
 		return result, err
 	}
+	inWork, _ := os.ReadDir(tree + "/work")
+	result.HasWork = len(inWork) > 0
 	if err := addKit(ctx, request.Defaults); err != nil {
 		return result, fmt.Errorf("add Paddock's programs: %w", err)
 	}
@@ -79,7 +82,9 @@ func unpack(ctx context.Context, request wire.Unpacking, layers io.Reader) (resu
 		_, err := output(exec.CommandContext(ctx, program, args...))
 		return err
 	})
-	result.Size = int64(size)
+	if result.Size = int64(size); result.Size > request.DiskSize {
+		err = syscall.ENOSPC
+	}
 	return result, err
 }
 
@@ -89,8 +94,8 @@ func applyLayers(dir string, request wire.Unpacking, layers io.Reader) error {
 		layer := io.LimitReader(layers, length)
 		size, err := archive.ApplyUncompressedLayer(dir, layer, &archive.TarOptions{})
 		// The host has measured the tar, but a sparse file in it can be any size.
-		if total += size; total > request.MaxSize || errors.Is(err, syscall.ENOSPC) {
-			err = fmt.Errorf("%w: its files take more room than %s, or than its length suggests", errTooLarge, bytesize.Size(request.MaxSize))
+		if total += size; total > request.MaxSize {
+			err = fmt.Errorf("%w: its files take more than %s", errTooLarge, bytesize.Size(request.MaxSize))
 		}
 		if _, errRest := io.Copy(io.Discard, layer); cmp.Or(err, errRest) != nil {
 			return fmt.Errorf("layer %d: %w", i+1, cmp.Or(err, errRest))
@@ -108,7 +113,8 @@ func addKit(ctx context.Context, defaults wire.Defaults) error {
 		return err
 	}
 	_, errCopy := output(exec.CommandContext(ctx, "sh", "-ec",
-		`cd "$0"; cp -al /usr/lib/modules modules; cp /etc/systemd/system/paddock.service units; chmod +x init console`, kit))
+		`cd "$0"; cp -al /usr/lib/modules modules; chmod +x init console
+		cp /etc/systemd/system/paddock.service units/system; cp -r /etc/systemd/system.conf.d units`, kit))
 	return cmp.Or(errCopy, os.WriteFile(filepath.Join(staging, wire.KitFile), text, 0o644), os.RemoveAll(place), os.Rename(kit, place))
 }
 

@@ -45,12 +45,23 @@ type Unpacking struct {
 	Init     Init
 	Layers   []int64 // their lengths
 	MaxSize  int64   // of all the files in them
+	DiskSize int64
+}
+
+// Length is that of all the layers.
+func (u Unpacking) Length() (sum int64) {
+	for _, length := range u.Layers {
+		sum += length
+	}
+	return sum
 }
 
 // Unpacked says what has been made, or else why nothing has.
 type Unpacked struct {
 	Size     int64 // of the filesystem
 	Init     Init
+	HasWork  bool // files that a guest's /work will hide
 	Failure  string
-	TooLarge bool
+	TooLarge bool // for MaxSize
+	NoRoom   bool // on this guest's disks
 }

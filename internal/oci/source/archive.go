@@ -24,8 +24,9 @@ import (
 	"github.com/paddock/paddock/internal/format/userpath"
 )
 
+// The kinds of archive.
 const (
-	dockerArchive = "docker-archive"
+	DockerArchive = "docker-archive"
 	ociArchive    = "oci-archive"
 
 	maxMembers = 100_000
@@ -37,7 +38,7 @@ type archive struct {
 	links   map[string]string
 }
 
-func openArchive(ctx context.Context, place string, opts Options) (*Image, error) {
+func openArchive(ctx context.Context, kind, place string, opts Options) (*Image, error) {
 	var tag string
 	if _, err := os.Stat(place); err != nil {
 		place, tag, _ = strings.Cut(place, ":")
@@ -53,12 +54,12 @@ func openArchive(ctx context.Context, place string, opts Options) (*Image, error
 	if err != nil {
 		return nil, err
 	}
-	image, err := ReadArchive(ctx, file, tag, opts.Arch)
+	image, err := ReadArchive(ctx, file, kind, tag, opts.Arch)
 	if err != nil {
 		file.Close()
 		return nil, err
 	}
-	image.Source = strings.TrimSuffix(place+":"+tag, ":")
+	image.Source = strings.TrimSuffix(kind+":"+place+":"+tag, ":")
 	return image, nil
 }
 
@@ -103,14 +104,14 @@ func damaged(err error) error {
 	return err
 }
 
-// ReadArchive reads a plain tar of either kind, since Docker now writes both in one.
+// ReadArchive reads a plain tar of either kind, or as the given one if Docker has written both in one.
 // Without a tag, it must hold one image. Closing that closes the file.
-func ReadArchive(ctx context.Context, file *os.File, tag, arch string) (image *Image, _ error) {
+func ReadArchive(ctx context.Context, file *os.File, kind, tag, arch string) (image *Image, _ error) {
 	a, err := indexArchive(file)
 	switch {
 	case err != nil:
 		return nil, damaged(err)
-	case a.members["manifest.json"] != nil && (a.members["index.json"] == nil || tag != ""):
+	case a.members["manifest.json"] != nil && (a.members["index.json"] == nil || kind == DockerArchive):
 		image, err = a.readDockers(tag, arch)
 	case a.members["index.json"] != nil:
 		image, err = a.readOCI(ctx, tag, arch)

@@ -40,7 +40,7 @@ func (i *Image) Fetch(ctx context.Context, limit bytesize.Size, progress func(do
 	room := int64(limit)
 	for _, l := range i.layers {
 		var length int64
-		err := i.cache.through(ctx, l, func(stored io.Reader) (err error) {
+		err := i.cache.through(ctx, l, true, func(stored io.Reader) (err error) {
 			meter := &Meter{Done: done, Total: total, Report: progress}
 			length, err = l.copy(ctx, io.Discard, io.TeeReader(stored, meter), room)
 			return err
@@ -65,7 +65,7 @@ func TooLarge(limit bytesize.Size) error {
 // WriteLayers writes the plain tars that Fetch has measured, and verifies them again.
 func (i *Image) WriteLayers(ctx context.Context, to io.Writer, lengths []int64) error {
 	for n, l := range i.layers {
-		err := i.cache.through(ctx, l, func(stored io.Reader) error {
+		err := i.cache.through(ctx, l, false, func(stored io.Reader) error {
 			_, err := l.copy(ctx, to, stored, lengths[n])
 			return err
 		})

@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"path"
 	"strings"
 	"time"
 
@@ -34,12 +35,12 @@ type registry struct {
 
 func openRegistry(ctx context.Context, reference string, opts Options) (*Image, error) {
 	if info, err := os.Stat(reference); err == nil && info.Mode().IsRegular() && strings.Contains(reference, ".t") {
-		return nil, advice.Wrap(errcode.Invalid.Errorf("that is a file"), "Write %s:FILE or %s:FILE.", dockerArchive, ociArchive)
+		return nil, advice.Wrap(errcode.Invalid.Errorf("that is a file"), "Write %s:FILE or %s:FILE.", DockerArchive, ociArchive)
 	}
 	ref, err := name.ParseReference(reference)
 	if err != nil {
 		return nil, advice.Wrap(errcode.Invalid.Errorf("that is no reference to an image"),
-			"Write REGISTRY/NAME:TAG in lower case, %s:FILE or %s:FILE.", dockerArchive, ociArchive)
+			"Write REGISTRY/NAME:TAG in lower case, %s:FILE or %s:FILE.", DockerArchive, ociArchive)
 	}
 	r := registry{repo: ref.Context()}
 	dialer := &net.Dialer{Timeout: 30 * time.Second}
@@ -112,6 +113,9 @@ func (s strict) RoundTrip(r *http.Request) (*http.Response, error) {
 		cancel(nil)
 		return nil, err
 	}
+	if strings.HasSuffix(path.Dir(r.URL.Path), "/manifests") {
+		response.Body = http.MaxBytesReader(nil, response.Body, int64(maxDocument))
+	}
 	response.Body = watched{response.Body, timer, cancel}
 	return response, nil
 }
@@ -140,6 +144,9 @@ const HowToLogIn = "Log in with `docker login` or `skopeo login`. Under sudo, ro
 func explain(err error) error {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return advice.Wrap(err, "If the registry has an authority of its own, add that to the host's, or name its file in SSL_CERT_FILE.")
+	}
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return errcode.Limit.Errorf("its manifest is larger than %s", maxDocument)
 	}
 	answer, ok := errors.AsType[*transport.Error](err)
 	if !ok || answer.Request == nil {

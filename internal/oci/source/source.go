@@ -47,10 +47,8 @@ const (
 // docker-archive:FILE[:TAG] or oci-archive:FILE[:TAG].
 func Open(ctx context.Context, source string, opts Options) (image *Image, err error) {
 	switch kind, rest, _ := strings.Cut(source, ":"); kind {
-	case dockerArchive, ociArchive:
-		if image, err = openArchive(ctx, rest, opts); err == nil {
-			image.Source = kind + ":" + image.Source
-		}
+	case DockerArchive, ociArchive:
+		image, err = openArchive(ctx, kind, rest, opts)
 	default:
 		image, err = openRegistry(ctx, strings.TrimPrefix(source, "docker://"), opts)
 	}
