@@ -71,7 +71,7 @@ func (h *Host) BuildImage(ctx context.Context, name string, opts BuildOptions) (
 	maps.Copy(plan.Args, opts.Args)
 	plan.Target = cmp.Or(opts.Target, plan.Target)
 	if built.NotApplied = plan.NotApplied; len(plan.NotApplied) > 0 {
-		h.warn(fmt.Errorf("these settings of %s are not applied: %.2000s", plan.File, strings.Join(plan.NotApplied, ", ")))
+		h.warn("", fmt.Errorf("these settings of %s are not applied: %.2000s", plan.File, strings.Join(plan.NotApplied, ", ")))
 	}
 	logins, err := mirror.New(ctx, opts.Logins)
 	if err != nil {

@@ -110,5 +110,3 @@ func (h *Host) meter(text string) func(done, total int64) {
 		h.emit(Event{Kind: Transferring, Text: text, Done: Size(done), Total: Size(total)})
 	}
 }
-
-func (h *Host) warn(err error) { h.emit(Event{Kind: Warning, Text: err.Error(), Err: newError(err)}) }

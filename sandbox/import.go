@@ -146,7 +146,7 @@ func (i importer) store(ctx context.Context, image *source.Image) (MadeImage, er
 		return MadeImage{}, err
 	}
 	if made.HasWork {
-		i.warn(errors.New("the image has files in /work, which a guest's own /work hides"))
+		i.warn("", errors.New("the image has files in /work, which a guest's own /work hides"))
 	}
 	stored, err := i.inner.FindImage(string(digest))
 	return MadeImage{Image: newImage(stored)}, err
