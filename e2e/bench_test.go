@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/paddock/paddock/internal/bench/benchtest"
@@ -91,14 +92,17 @@ func TestBenchGetsTheGuestsVariablesAndSurvivesThem(t *testing.T) {
 // It also reverts under a running trial, which is how a guest vanishes.
 func TestBenchRevertsBeforeEachTrial(t *testing.T) {
 	g := sharedGuest(t)
-	p := benchProject(t, g, "--revert").Simple(t, benchtest.Once, `touch /etc/mark "$PADDOCK_CACHE/mark"; `+benchtest.Reports("1"))
+	p := benchProject(t, g, "--revert").Simple(t, benchtest.Once+"checks = [['sh', 'check.sh']]", benchtest.Reports("1"))
+	p.Write(t, "check.sh", `touch /etc/mark "$PADDOCK_CACHE/mark"`)
+	p.Commit(t)
 	p.WantNoResult(t, p.Bench(t, "baseline", "r", "--profile", "vm"), "r", evidence.Failed, "only root can revert")
 
 	p.Sudo = true
 	p.Bench(t, "baseline", "r", "--profile", "vm").Want(t, 0)
+	p.Bench(t, "try", "r", "main").Want(t, 0)
 	g.sh(t, "test -e /etc/mark; rm /usr/bin/sh") // as a careless candidate might
 
-	p.Write(t, "run.sh", `[ -e /etc/mark ] || root=clean; [ -e "$PADDOCK_CACHE/mark" ] && cache=warm; echo "root $root, cache $cache"; sleep 600`)
+	p.Write(t, "check.sh", `[ -e /etc/mark ] || root=clean; [ -e "$PADDOCK_CACHE/mark" ] && cache=warm; echo "root $root, cache $cache"; sleep 600`)
 	try := p.Start(t, "try", "r", ".")
 	p.AwaitLog(t, "r", ", cache ")
 	p.WantNoResult(t, p.Bench(t, "try", "r", "main"), "r", evidence.Failed, "another trial is running")
@@ -110,5 +114,30 @@ func TestBenchRevertsBeforeEachTrial(t *testing.T) {
 	p.Bench(t, "compare", "r").Want(t, 0, "reverted before each trial")
 	if foreign := p.Sh(t, "find .paddock ! -user alice"); foreign != "" {
 		t.Errorf("sudo left evidence that is not Alice's:\n%s", foreign)
+	}
+}
+
+func TestBenchGivesEachTrialAFreshGuest(t *testing.T) {
+	alice, prepared := addUser(t, lab.Alice), lab.UniqueName("prepared")
+	alice.must(t, "up", prepared, "--cpus", "1", "--memory", "512M")
+	alice.must(t, "exec", prepared, "--", "sh", "-c", "echo 7 >/dev/shm/tool")
+	p := benchtest.NewProject(t).Simple(t, benchtest.Once+"checks = [['sh', 'check.sh']]", benchtest.Reports("$(cat /dev/shm/tool || echo 1)"))
+	p.Write(t, "check.sh", `test ! -e "$PADDOCK_CACHE/left" && touch "$PADDOCK_CACHE/left"`)
+	p.Commit(t)
+	p.Bench(t, "profile", "set", "image", "--runner", "guest", "--image", "default", "--cpus", "1", "--memory", "512M").Want(t, 0)
+	p.Bench(t, "profile", "set", "fork", "--runner", "guest", "--from", prepared).Want(t, 0)
+	p.Bench(t, "baseline", "image", "--profile", "image").Want(t, 0, "a fresh guest of the image default", " 1 to 1 ")
+	p.Bench(t, "try", "image", ".").Want(t, 0)
+	p.Bench(t, "baseline", "fork", "--profile", "fork").Want(t, 0, " 7 to 7 ")
+
+	p.Write(t, "check.sh", `test ! -e "$PADDOCK_CACHE/left" && echo waiting && sleep 3`)
+	try := p.Start(t, "try", "fork", ".")
+	p.AwaitLog(t, "fork", "waiting")
+	try.Signal(syscall.SIGKILL)
+	try.Wait()
+	wantText(t, alice.must(t, "ls"), "bench-")
+	p.Bench(t, "resume", "fork").Want(t, 0, " 7 to 7 ")
+	if left := alice.must(t, "ls") + alice.must(t, "work", "ls"); strings.Contains(left, "bench-") {
+		t.Errorf("these are left:\n%s", left)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/paddock/paddock/internal/bench/spec"
 	"github.com/paddock/paddock/internal/format/names"
 	"github.com/paddock/paddock/internal/format/printable"
+	"github.com/paddock/paddock/internal/paths"
 )
 
 func newBench(a *app) *cobra.Command {
@@ -47,19 +48,26 @@ func asUsedWithRun(cmd *cobra.Command, args []string) error {
 }
 
 func newBenchInit(a *app) *cobra.Command {
-	return &cobra.Command{
+	var here bool
+	cmd := &cobra.Command{
 		Use:     "init",
 		Short:   "Write a commented paddock-bench.toml",
-		Example: "  paddock bench init",
+		Example: "  paddock bench init\n  paddock bench init --here",
 		Args:    asUsed,
 		RunE: a.inProject(func(_ *cobra.Command, p *bench.Project, _ []string) error {
-			if err := spec.Init(p.SpecFile()); err != nil {
+			file := p.SpecFile()
+			if here {
+				file = paths.BenchSpec
+			}
+			if err := spec.Init(file); err != nil {
 				return err
 			}
-			a.progress.Notef("Wrote %s. Set `run` in it, then make a baseline.", p.SpecFile())
+			a.progress.Notef("Wrote %s. Set `run` in it, then make a baseline.", file)
 			return nil
 		}),
 	}
+	cmd.Flags().BoolVar(&here, "here", false, "write it in this folder, and not at the top of the repository")
+	return cmd
 }
 
 func newBenchInputs(a *app) *cobra.Command {
@@ -125,7 +133,7 @@ func newBenchTry(a *app) *cobra.Command {
 	var o bench.Options
 	cmd := &cobra.Command{
 		Use:   "try RUN REF|WORKTREE",
-		Short: "Measure a candidate as the run's baseline was measured, and compare them",
+		Short: "Measure a candidate in pairs with the run's baseline, and compare them",
 		Example: `  paddock bench try parser faster-lexer
   paddock bench try parser . --label uncommitted`,
 		Args: asUsedWithRun,

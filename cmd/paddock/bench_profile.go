@@ -10,6 +10,7 @@ import (
 
 	"github.com/paddock/paddock/internal/bench/profile"
 	"github.com/paddock/paddock/internal/format/names"
+	"github.com/paddock/paddock/sandbox"
 )
 
 func newBenchProfile(a *app) *cobra.Command {
@@ -22,7 +23,9 @@ func newBenchProfileSet(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set PROFILE",
 		Short: "Create or replace a profile",
-		Example: `  paddock bench profile set vm --runner guest --guest default --revert
+		Example: `  paddock bench profile set fresh --runner guest --image dev --cpus 4
+  paddock bench profile set warm --runner guest --from prepared
+  paddock bench profile set vm --runner guest --guest default --revert
   paddock bench profile set here --runner local
   paddock bench profile set gpu --runner ssh --host gpu-box --root bench --unprivileged
   paddock bench profile set cloud --runner e2b --template base --key-env E2B_API_KEY`,
@@ -46,7 +49,11 @@ func newBenchProfileSet(a *app) *cobra.Command {
 	f.SortFlags = false
 	choiceVar(f, &p.Runner, "runner", "the `kind` of machine: guest, local, ssh or e2b")
 	f.StringVar(&p.Guest, "guest", "", "guest: its `name`")
-	f.BoolVar(&p.Revert, "revert", false, "guest: revert it before each trial, which needs root")
+	f.BoolVar(&p.Revert, "revert", false, "guest: revert it before each trial")
+	f.StringVar(&p.Image, "image", "", "guest: make a fresh one of this `image` for each trial")
+	f.StringVar(&p.From, "from", "", "guest: fork this `guest` for each trial")
+	f.IntVar(&p.CPUs, "cpus", 0, "guest: the virtual CPUs of a fresh one (default: as for up)")
+	sizeVar(f, (*sandbox.Size)(&p.Memory), "memory", "guest: the memory of a fresh one (default: as for up)")
 	f.StringVar(&p.Host, "host", "", "ssh: an `alias` from your SSH configuration")
 	f.StringVar(&p.Root, "root", "", "ssh: the `folder` to work in, absolute or relative to the account's home")
 	f.BoolVar(&p.Unprivileged, "unprivileged", false, "ssh: refuse an account that is root or has passwordless sudo")

@@ -46,7 +46,7 @@ func newBenchCompare(a *app) *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&markdown, "markdown", false, "print the result as Markdown")
-	cmd.Flags().BoolVar(&gate, "fail-on-regression", false, "exit with status 1 if the latest result under any label has a regression")
+	cmd.Flags().BoolVar(&gate, "fail-on-regression", false, "exit with status 1 unless the latest trial under each label shows no regression, and rules a large one out")
 	a.jsonFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("markdown", "json")
 	return cmd

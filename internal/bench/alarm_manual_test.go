@@ -3,66 +3,57 @@
 package bench_test
 
 import (
+	"flag"
 	"slices"
-	"strconv"
 	"testing"
 
 	"github.com/paddock/paddock/internal/bench/compare"
-	"github.com/paddock/paddock/internal/bench/evidence"
-	"github.com/paddock/paddock/internal/bench/spec"
 )
 
-// TestFalseAlarmsOnThisMachine measures the worked example's baseline many
-// times, and compares every trial with every other. Only a comment differs.
-func TestFalseAlarmsOnThisMachine(t *testing.T) {
-	for _, clock := range []string{"process_time", "perf_counter"} {
-		t.Run(clock, func(t *testing.T) { measureFalseAlarms(t, clock) })
-	}
-}
+var tries = flag.Int("tries", 40, "candidates to measure")
 
-func measureFalseAlarms(t *testing.T, clock string) {
-	const trials = 40
+// tryExample measures candidates of the worked example, by the wall clock and with the
+// usual tolerance, and returns how many satisfy is.
+func tryExample(t *testing.T, edit string, is func(compare.Entry) bool) (count int) {
 	p := example(t)
-	p.Sh(t, `sed -i "s/process_time/$1/" measure.py`, clock)
+	p.Sh(t, `sed -i 's/process_time/perf_counter/; s/repeat=5/repeat=1/' measure.py; sed -i '/^.metrics/,$d' paddock-bench.toml`)
 	p.Bench(t, "baseline", "demo", "--profile", "local", "--ref", ".").Want(t, 0)
-	for range trials - 1 {
-		p.Sh(t, "echo '#' >>words.py")
+	p.Sh(t, edit)
+	for range *tries {
 		p.Bench(t, "try", "demo", ".").Want(t, 0)
 	}
-	run, err := evidence.Store(p.Dir).Run("demo")
-	if err != nil {
-		t.Fatal(err)
+	pairs, powerless := 0, 0
+	for _, e := range p.Compare(t, "demo").Candidates {
+		if pairs += e.Metrics[0].N; is(e) {
+			count++
+		}
+		if e.Powerless != "" {
+			powerless++
+		}
 	}
-	for _, tolerance := range []float64{3, 10} {
-		s := spec.Spec{Metrics: map[string]spec.Rule{"*": {Tolerance: &spec.Percentage{Percent: tolerance}}}}
-		alarm := func(baseline *evidence.Trial, candidates ...*evidence.Trial) bool {
-			report, err := compare.Of(&evidence.Run{Spec: s, Trials: append([]*evidence.Trial{as("baseline", baseline)}, candidates...)})
-			if err != nil {
-				t.Fatal(err)
-			}
-			return report.Gate() != nil
-		}
-		share := func(alarm func(baseline, candidate, next *evidence.Trial) bool) (percent float64) {
-			for b, baseline := range run.Trials {
-				others := slices.Delete(slices.Clone(run.Trials), b, b+1)
-				for c := range len(others) - 1 {
-					if alarm(baseline, others[c], others[c+1]) {
-						percent += 100.0 / (trials * (trials - 2))
-					}
-				}
-			}
-			return percent
-		}
-		t.Logf("tolerance %.0f%%: same files %.1f%%, one try %.1f%%, with a repeat of the baseline %.1f%%, both of two tries %.1f%%", tolerance,
-			share(func(b, c, _ *evidence.Trial) bool { return alarm(b, as("repeat", c)) }),
-			share(func(b, c, _ *evidence.Trial) bool { return alarm(b, as("new", c)) }),
-			share(func(b, c, next *evidence.Trial) bool { return alarm(b, as("new", c), as("repeat", next)) }),
-			share(func(b, c, next *evidence.Trial) bool { return alarm(b, as("new", c)) && alarm(b, as("new", next)) }))
+	t.Logf("%d of %d, with %d pairs on average; %d lacked power; the load is %s", count, *tries, pairs / *tries, powerless, p.Sh(t, "cat /proc/loadavg"))
+	return count
+}
+
+// Run this one on a machine that is busy.
+func TestFalseAlarmsOnThisMachine(t *testing.T) {
+	if tryExample(t, "echo '#' >>words.py", func(e compare.Entry) bool { return slices.ContainsFunc(e.Metrics, compare.Row.Changed) }) > *tries/20 {
+		t.Error("a comment counts as a change too often")
 	}
 }
 
-// as gives a trial's samples a role. A baseline and its repeat have the same files.
-func as(role string, t *evidence.Trial) *evidence.Trial {
-	files := evidence.Source{Digest: strconv.FormatBool(role == "new")}
-	return &evidence.Trial{Label: role, Baseline: role == "baseline", State: t.State, Source: files, Metrics: t.Metrics}
+// And this one on a machine that is quiet.
+func TestATenthIsFoundOnThisMachine(t *testing.T) {
+	const slower = `cat >>words.py <<'END'
+import time
+def distinct(words, before=distinct):
+    began = time.perf_counter()
+    result = before(words)
+    end = began + 1.1 * (time.perf_counter() - began)
+    while time.perf_counter() < end: pass
+    return result
+END`
+	if tryExample(t, slower, func(e compare.Entry) bool { return e.Metrics[0].Verdict == compare.Regression }) < *tries*9/10 {
+		t.Error("it is found too seldom")
+	}
 }

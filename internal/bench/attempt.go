@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -32,17 +33,21 @@ type refusal struct{ error }
 
 // attempt is one command's work on one trial.
 type attempt struct {
-	run      *evidence.Run
-	trial    *evidence.Trial
-	job      harness.Job
-	redact   evidence.Redactor
-	progress *progress.Reporter
-	sent     bool // the runner may have the job
+	run       *evidence.Run
+	trial     *evidence.Trial
+	job       harness.Job
+	redact    evidence.Redactor
+	progress  *progress.Reporter
+	sent      bool // the runner may have the job
+	collected bool // the trial has all that the job has done
 }
 
 func (p *Project) attempt(run *evidence.Run, trial *evidence.Trial, env []string, o Options) *attempt {
-	project := sha256.Sum256([]byte(p.Evidence))
-	job := harness.Job{Project: fmt.Sprintf("%x", project[:6]), Spec: run.Spec, Seeds: run.Seeds, Env: env, Runner: p.runner(run, o)}
+	project := sha256.Sum256([]byte(filepath.Join(string(p.Evidence), run.Folder)))
+	job := harness.Job{
+		Project: fmt.Sprintf("%x", project[:6]), Spec: run.Spec, Folder: run.Folder, Seed: run.Seed, Baseline: trial.Baseline, Pairs: trial.Pairs, Env: env,
+	}
+	job.Runner = p.runner(run, o, job.Limit())
 	return &attempt{run: run, trial: trial, job: job, redact: evidence.NewRedactor(env), progress: p.progress}
 }
 
@@ -56,10 +61,10 @@ func (a *attempt) start(ctx context.Context, stage string) error {
 	}
 	os.RemoveAll(stage) // now, since Paddock may be killed during the long wait
 	if err == nil {
-		err = a.job.Start(ctx)
+		err = a.job.Start(ctx, 0)
 	}
 	if err == nil {
-		err = a.follow(ctx)
+		err = a.followRounds(ctx)
 	}
 	return a.finish(ctx, err)
 }
@@ -77,7 +82,7 @@ func (a *attempt) resume(ctx context.Context) error {
 	if err := a.trial.Save(); err != nil {
 		return errors.Join(err, a.job.Runner.Close(ctx))
 	}
-	return a.finish(ctx, a.follow(ctx))
+	return a.finish(ctx, a.followRounds(ctx))
 }
 
 func (a *attempt) open(ctx context.Context, id string) (err error) {

@@ -7,7 +7,10 @@
 package bench
 
 import (
+	"cmp"
 	"context"
+	"os"
+	"path"
 	"path/filepath"
 
 	"github.com/paddock/paddock/internal/bench/evidence"
@@ -21,6 +24,7 @@ type Project struct {
 	Evidence evidence.Store
 
 	repo     source.Repo
+	here     string // the folder that was opened, from the top of repo
 	home     paths.Home
 	progress *progress.Reporter
 }
@@ -32,8 +36,21 @@ func Open(ctx context.Context, dir string, home paths.Home, progress *progress.R
 		return nil, err
 	}
 	main, err := repo.Main(ctx)
-	return &Project{evidence.Store(main), repo, home, progress}, err
+	here, errHere := source.Repo(dir).Prefix(ctx)
+	return &Project{evidence.Store(main), repo, here, home, progress}, cmp.Or(err, errHere)
+}
+
+// folder is the nearest that has a spec, from the one that was opened upwards, or else the top.
+func (p *Project) folder() string {
+	for dir := p.here; dir != "."; dir = path.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(string(p.repo), dir, paths.BenchSpec)); err == nil {
+			return dir
+		}
+	}
+	return ""
 }
 
 // SpecFile is the path of the spec in the worktree that was opened.
-func (p *Project) SpecFile() string { return filepath.Join(string(p.repo), paths.BenchSpec) }
+func (p *Project) SpecFile() string {
+	return filepath.Join(string(p.repo), p.folder(), paths.BenchSpec)
+}

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,7 +39,7 @@ func (a *attempt) collect(ctx context.Context, failed bool) error {
 		return fmt.Errorf("fetch the evidence: %w", err)
 	}
 	fetched := paths.BenchTrial(dir)
-	if log, err := readHead(fetched.Log(), a.run.Spec.MaxOutput); err == nil {
+	if log, err := readHead(fetched.Log(), a.job.MaxLog()); err == nil {
 		if err := a.trial.KeepLog(a.redact.Excerpt(log)); err != nil {
 			return err
 		}
@@ -65,30 +66,34 @@ func (a *attempt) keepArtifacts(dir string) error {
 	})
 }
 
-// keepResults stores the tool's output for each repetition, and reads the metrics from it.
+// keepResults reads the metrics of every round that has been begun.
 func (a *attempt) keepResults(fetched paths.BenchTrial) error {
-	var metrics []format.Metric
-	var problem error
-	for n := 1; n <= len(a.run.Seeds); n++ {
-		text, err := readHead(fetched.Result(n), format.MaxSize+1)
-		if err != nil {
-			return fmt.Errorf("repetition %d has no result", n)
-		}
-		if err := a.trial.KeepResult(n, a.redact.Text(text)); err != nil {
-			return err
-		}
-		if problem == nil {
-			if metrics, err = a.addResult(metrics, text); err != nil {
-				problem = fmt.Errorf("repetition %d: %w", n, err)
-			}
+	rounds := a.job.Rounds()
+	repetitions := rounds[0]
+	for i, end := range rounds[1:] {
+		if _, err := os.Stat(fetched.Result(rounds[i]+1, paths.BenchOwn)); err == nil {
+			repetitions = end
 		}
 	}
-	if problem != nil {
-		return advice.Wrap(problem, "Each repetition's result is under %s.", a.trial.Dir)
-	}
+	metrics, err := a.keepSide(fetched, paths.BenchOwn, repetitions)
 	a.trial.Metrics = metrics
 	if baseline := a.run.Baseline(); baseline != nil {
-		return format.Covers(metrics, baseline.Metrics)
+		beside := baseline.Metrics
+		if pairs := a.trial.Pairs; pairs != nil {
+			if text, err := readHead(fetched.Result(0, paths.BenchBaseline), format.MaxSize+1); err == nil {
+				pairs.Before, _ = a.addResult(nil, text) // whatever is wrong with it is wrong with the others
+			}
+			var errBeside error
+			if beside, errBeside = a.keepSide(fetched, paths.BenchBaseline, repetitions); errBeside == nil {
+				errBeside = format.Covers(beside, baseline.Metrics)
+			}
+			if pairs.Metrics = beside; err == nil && errBeside != nil {
+				err = fmt.Errorf("the baseline, measured beside it: %w", errBeside)
+			}
+		}
+		return cmp.Or(err, format.Covers(metrics, baseline.Metrics), format.StillWork(metrics, beside))
+	} else if err != nil {
+		return err
 	}
 	if pattern, ok := a.run.Spec.Unmatched(metrics); ok {
 		var names []string
@@ -99,6 +104,26 @@ func (a *attempt) keepResults(fetched paths.BenchTrial) error {
 			"The result has: %.500s", strings.Join(names, ", "))
 	}
 	return nil
+}
+
+// keepSide stores the tool's output for each repetition, and reads the metrics from it.
+func (a *attempt) keepSide(fetched paths.BenchTrial, side paths.BenchSide, repetitions int) (metrics []format.Metric, _ error) {
+	var problem error
+	for n := 1; n <= repetitions; n++ {
+		text, err := readHead(fetched.Result(n, side), format.MaxSize+1)
+		if err != nil {
+			return nil, fmt.Errorf("repetition %d has no result", n)
+		}
+		if err := a.trial.KeepResult(n, side, a.redact.Text(text)); err != nil {
+			return nil, err
+		}
+		if problem == nil {
+			if metrics, err = a.addResult(metrics, text); err != nil {
+				problem = fmt.Errorf("repetition %d: %w", n, err)
+			}
+		}
+	}
+	return metrics, advice.Wrap(problem, "Each repetition's result is under %s.", a.trial.Dir)
 }
 
 // addResult parses before it redacts, since a secret can be part of a number.

@@ -21,7 +21,7 @@ func (a *attempt) finish(ctx context.Context, cause error) error {
 	}
 	ctx = context.WithoutCancel(ctx) // a second Ctrl-C ends the process
 	settled := a.sent && !errors.Is(cause, runner.ErrLost)
-	if settled {
+	if settled && !a.collected {
 		a.progress.Step("Collecting the evidence")
 		err := a.collect(ctx, cause != nil)
 		if settled = !errors.Is(err, runner.ErrLost); cause == nil {
@@ -58,6 +58,9 @@ func (a *attempt) conclude(cause error) error {
 		return t.Save()
 	}
 	t.State, t.Metrics, t.Cause = evidence.Failed, nil, printable.Text(a.redact.Text(cause.Error()))
+	if t.Pairs != nil {
+		t.Pairs.Metrics = nil
+	}
 	verb, next := "failed", advice.Of(cause)
 	if _, ok := errors.AsType[refusal](cause); ok {
 		t.State, verb = evidence.Refused, "was refused"

@@ -44,9 +44,9 @@ func (p *Project) Inputs(ctx context.Context, arg string) (Departure, error) {
 func (p *Project) declared(ctx context.Context, s spec.Spec, dest string) (source.Manifest, error) {
 	var all source.Manifest
 	for _, pattern := range s.Inputs {
-		files, err := source.Inputs(ctx, string(p.repo), pattern, dest)
+		files, err := source.Inputs(ctx, string(p.repo), p.folder(), pattern, dest)
 		if errors.Is(err, source.ErrNoInput) {
-			files, err = source.Inputs(ctx, string(p.Evidence), pattern, dest)
+			files, err = source.Inputs(ctx, string(p.Evidence), p.folder(), pattern, dest)
 		}
 		if err != nil {
 			return nil, err
@@ -72,7 +72,7 @@ func copyFrozenInputs(ctx context.Context, run *evidence.Run, dest string) error
 	if len(run.Inputs) == 0 {
 		return nil
 	}
-	found, err := source.Inputs(ctx, run.Dir.Inputs(), "*", dest)
+	found, err := source.Inputs(ctx, run.Dir.Inputs(), "", "*", dest)
 	if changes := found.Changes(run.Inputs); err == nil && changes != nil {
 		err = fmt.Errorf("someone's edit %s", changes[0])
 	}

@@ -30,7 +30,7 @@ func TestBaselineFreezesProfileSpecAndInputs(t *testing.T) {
 
 	p.Sh(t, "echo 8 >data; sed -i 's/repetitions = 1/repetitions = 2/' paddock-bench.toml")
 	p.Bench(t, "profile", "rm", "here").Want(t, 0)
-	p.Bench(t, "try", "old", ".").Want(t, 0, "uncommitted changes", "needs repetitions = 4")
+	p.Bench(t, "try", "old", ".").Want(t, 0, "uncommitted changes", "needs max_repetitions = 7")
 	p.Bench(t, "baseline", "new", "--profile", "local").Want(t, 0)
 	old, fresh := p.Compare(t, "old").Candidates[0].Metrics[0], p.Compare(t, "new").Baseline.Metrics[0]
 	if old.Median != 7 || old.N != 1 || fresh.Median != 8 || fresh.N != 2 {
@@ -165,7 +165,7 @@ func TestWorkedExample(t *testing.T) {
 	}
 	p.Bench(t, "try", "demo", "wrong").Want(t, 1, "must keep the order")
 	p.Bench(t, "try", "demo", "cheat").Want(t, 1, "changes measure.py")
-	p.Bench(t, "compare", "demo", "--markdown").Want(t, 0, "| distinct |", "no result, refused")
+	p.Bench(t, "compare", "demo", "--markdown").Want(t, 0, "| distinct |", "no result, refused", "95% interval")
 	p.Bench(t, "dashboard", "--out", "page.html").Want(t, 0)
 	benchtest.WantText(t, p.Sh(t, "cat page.html"), "faster", "must keep the order")
 }

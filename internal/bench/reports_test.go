@@ -29,8 +29,8 @@ func TestEvidenceOfVersion1StillOpens(t *testing.T) {
 func TestNewerOrDamagedEvidenceIsRefusedAndLeftAlone(t *testing.T) {
 	const digests = "find .paddock/bench -type f | sort | xargs sha256sum"
 	for _, c := range []struct{ file, edit, want string }{
-		{"run.json", `s/"version": 1/"version": 2/`, "written by a newer Paddock"},
-		{"trials/002/trial.json", `s/"version": 1/"version": 2/`, "written by a newer Paddock"},
+		{"run.json", `s/"version": 1/"version": 3/`, "written by a newer Paddock"},
+		{"trials/002/trial.json", `s/"version": 1/"version": 3/`, "written by a newer Paddock"},
 		{"trials/002/trial.json", `9,$d`, "is damaged"},
 	} {
 		p := withSample(t)

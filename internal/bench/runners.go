@@ -12,6 +12,7 @@ import (
 	"github.com/paddock/paddock/internal/bench/runner/local"
 	"github.com/paddock/paddock/internal/bench/runner/ssh"
 	"github.com/paddock/paddock/internal/format/names"
+	"github.com/paddock/paddock/sandbox"
 )
 
 // A resetter is a runner that can be put in a clean state before a trial. Reset
@@ -25,10 +26,15 @@ type networkObserver interface {
 	Network(ctx context.Context, since time.Time) *evidence.Network
 }
 
-func (p *Project) runner(run *evidence.Run, o Options) runner.Runner {
+func (p *Project) runner(run *evidence.Run, o Options, longest time.Duration) runner.Runner {
 	switch on := run.Profile; on.Runner {
 	case profile.Guest:
-		return &guest.Runner{Files: p.home.Guest(names.Guest(on.Guest)), Benchmark: run.Spec.Run, AllowSecrets: o.AllowSecrets}
+		r := guest.Runner{Files: p.home.Guest(names.Guest(on.Guest)), Benchmark: run.Spec.Run, AllowSecrets: o.AllowSecrets}
+		if on.Guest == "" {
+			config := sandbox.Config{Image: on.Image, CPUs: on.CPUs, Memory: sandbox.Size(on.Memory)}
+			return &guest.Fresh{Runner: r, Config: config, From: on.From, Longest: longest}
+		}
+		return &r
 	case profile.SSH:
 		return &ssh.Runner{Host: on.Host, Root: on.Root, Unprivileged: on.Unprivileged}
 	case profile.E2B:

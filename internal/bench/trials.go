@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/paddock/paddock/internal/bench/evidence"
 	"github.com/paddock/paddock/internal/bench/harness"
 	"github.com/paddock/paddock/internal/bench/profile"
+	"github.com/paddock/paddock/internal/bench/runner"
 	"github.com/paddock/paddock/internal/bench/source"
 	"github.com/paddock/paddock/internal/bench/spec"
 	"github.com/paddock/paddock/internal/format/printable"
@@ -56,7 +58,7 @@ func (p *Project) Baseline(ctx context.Context, name string, on profile.Profile,
 	}
 	defer release()
 
-	run.Created, run.Profile, run.Spec = time.Now().UTC(), on, s
+	run.Created, run.Profile, run.Spec, run.Folder = time.Now().UTC(), on, s, p.folder()
 	for range s.Repetitions {
 		run.Seeds = append(run.Seeds, rand.Uint32()>>1) // fits any language's int
 	}
@@ -96,7 +98,8 @@ func (p *Project) Try(ctx context.Context, name string, o Options) (Result, erro
 	return p.measure(ctx, run, &evidence.Trial{Label: printable.Line(cmp.Or(o.Label, tree.Name))}, tree, env, o)
 }
 
-// Resume collects the trials of a run that were left on its runner. It starts nothing.
+// Resume collects the trials of a run that were left on its runner. It repeats nothing, but
+// measures further pairs if the trial would have.
 func (p *Project) Resume(ctx context.Context, name string) (Result, error) {
 	run, err := p.Evidence.Run(name)
 	if err != nil {
@@ -134,12 +137,10 @@ func (p *Project) measure(ctx context.Context, run *evidence.Run, trial *evidenc
 		return Result{}, err
 	}
 	defer os.RemoveAll(stage)
-	var files source.Manifest
-	if trial.Source, files, err = snapshot(ctx, tree, run.Inputs, harness.SourceDir(stage)); err != nil {
-		return Result{}, err
-	}
-	if err := copyFrozenInputs(ctx, run, harness.SourceDir(stage)); err != nil {
-		return Result{}, err
+	files, unusable := p.stage(ctx, run, trial, tree, stage)
+	// A candidate's failure is recorded, or the gate would go by its last trial.
+	if unusable != nil && trial.Baseline {
+		return Result{}, unusable
 	}
 	release, err := run.Add(trial, files)
 	if err != nil {
@@ -148,7 +149,9 @@ func (p *Project) measure(ctx context.Context, run *evidence.Run, trial *evidenc
 	defer release()
 
 	a := p.attempt(run, trial, env, o)
-	if err = p.checkFrozen(run, files); err != nil {
+	if unusable != nil {
+		err = a.conclude(unusable)
+	} else if err = p.checkFrozen(run, files); err != nil {
 		err = a.conclude(err)
 	} else {
 		err = a.start(ctx, stage)
@@ -156,11 +159,33 @@ func (p *Project) measure(ctx context.Context, run *evidence.Run, trial *evidenc
 	return Result{run, []*evidence.Trial{trial}}, err
 }
 
+// stage gathers in dir what the runner needs of a trial.
+func (p *Project) stage(ctx context.Context, run *evidence.Run, trial *evidence.Trial, tree source.Tree, dir string) (files source.Manifest, err error) {
+	if trial.Source, files, err = snapshot(ctx, tree, run.Inputs, harness.SourceDir(dir)); err != nil {
+		trial.Source = evidence.Source{Tree: tree}
+		return nil, err
+	}
+	if trial.Baseline {
+		archive := runner.Pack(harness.SourceDir(dir))
+		defer archive.Close()
+		err = run.KeepSource(archive)
+	} else {
+		trial.Pairs, err = p.pairUp(ctx, run, harness.BaselineDir(dir))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return files, copyFrozenInputs(ctx, run, harness.SourceDir(dir))
+}
+
 func (p *Project) checkFrozen(run *evidence.Run, files source.Manifest) error {
+	if run.Folder != "" && !slices.ContainsFunc(files, func(f source.File) bool { return strings.HasPrefix(f.Path, run.Folder+"/") }) {
+		return refusal{fmt.Errorf("it has no folder %s", run.Folder)}
+	}
 	baseline := run.Baseline()
 	if baseline == nil {
 		for _, pattern := range run.Spec.Frozen {
-			if len(files.Select(pattern)) == 0 {
+			if len(files.Select(run.Folder, strings.TrimPrefix(pattern, "!"))) == 0 {
 				p.progress.Notef("Note: frozen %q matches no file of the baseline.", pattern)
 			}
 		}
@@ -170,7 +195,7 @@ func (p *Project) checkFrozen(run *evidence.Run, files source.Manifest) error {
 	if err != nil {
 		return err
 	}
-	changes := files.Select(run.Spec.Frozen...).Changes(before.Select(run.Spec.Frozen...))
+	changes := files.Select(run.Folder, run.Spec.Frozen...).Changes(before.Select(run.Folder, run.Spec.Frozen...))
 	if len(changes) > 5 {
 		changes = append(changes[:5], fmt.Sprintf("and %d more", len(changes)-5))
 	}

@@ -12,9 +12,10 @@ import (
 //	CHECKOUT/.paddock/bench/RUN/
 //	  run.json         what the baseline froze
 //	  inputs/          the frozen copies of the declared inputs
+//	  source.tar       the baseline's source
 //	  trials/NNN/      trial.json, source.json, output.log, results/, artifacts/
 const (
-	// BenchSpec is the file, at the top of a repository, that describes its benchmark.
+	// BenchSpec is the file, at the top of a repository or in a folder of it, that describes its benchmark.
 	BenchSpec = "paddock-bench.toml"
 	// BenchEvidence is the folder, at the top of the main checkout, that holds the runs.
 	BenchEvidence = ".paddock"
@@ -38,6 +39,9 @@ func (r BenchRun) Record() string { return filepath.Join(string(r), "run.json") 
 // Inputs holds the frozen copies of the declared inputs.
 func (r BenchRun) Inputs() string { return filepath.Join(string(r), "inputs") }
 
+// Source holds the baseline's source, without the inputs.
+func (r BenchRun) Source() string { return filepath.Join(string(r), "source.tar") }
+
 // Trials holds a BenchTrial for each trial.
 func (r BenchRun) Trials() string { return filepath.Join(string(r), "trials") }
 
@@ -60,9 +64,18 @@ func (t BenchTrial) Source() string { return filepath.Join(string(t), "source.js
 func (t BenchTrial) Log() string { return filepath.Join(string(t), "output.log") }
 
 // Result is the benchmark tool's own output for a repetition, counted from 1.
-func (t BenchTrial) Result(repetition int) string {
-	return filepath.Join(string(t), "results", fmt.Sprint(repetition))
+func (t BenchTrial) Result(repetition int, side BenchSide) string {
+	return filepath.Join(string(t), "results", fmt.Sprint(repetition, side))
 }
+
+// BenchSide tells a trial's own results from those of the baseline beside it.
+type BenchSide string
+
+// The sides, as the names of results end.
+const (
+	BenchOwn      BenchSide = ""
+	BenchBaseline BenchSide = "-baseline"
+)
 
 // Artifacts holds the files that the spec asked to keep.
 func (t BenchTrial) Artifacts() string { return filepath.Join(string(t), "artifacts") }

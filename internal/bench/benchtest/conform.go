@@ -110,10 +110,9 @@ func (c conformance) wantTreeGone(t *testing.T) {
 
 func (c conformance) baseline(t *testing.T) {
 	c.Write(t, "paddock-bench.toml", conformSpec)
-	c.Write(t, "check.sh", "test ! -e broken || { echo 3 tests failed >&2; exit 3; }")
-	c.script(t, `result 10$n; [ $n = 1 ] || exit 0
+	c.Write(t, "check.sh", "test ! -e broken || { echo warm >$PADDOCK_CACHE/mark; echo 3 tests failed >&2; exit 3; }")
+	c.script(t, `result $((100 + n)); [ $n = 1 ] || exit 0
 		echo "token $TOKEN, undeclared ${UNDECLARED-unset}"; cat built; echo; ls -A | tr '\n' ' '; cat private/data link
-		echo warm >"$PADDOCK_CACHE/mark"
 		mkdir out; echo "kept $TOKEN" >"out/a plot.txt"; ln -s /etc/passwd out/link.txt`)
 	c.Sh(t, `chmod +x bin/run; echo v1 >toolchain; ln -s toolchain link; printf 'private\nignored\n' >.gitignore
 		mkdir private; echo private data >private/data; echo no >ignored`)
@@ -186,12 +185,12 @@ func (c conformance) vanish(t *testing.T) {
 }
 
 func (c conformance) resume(t *testing.T) {
-	c.script(t, `echo ran >>"$scratch/ran"; echo "waiting, cache $(cat "$PADDOCK_CACHE/mark")"; await go; result 20$n`)
+	c.script(t, `echo ran >>"$scratch/ran"; echo "waiting, cache $(cat "$PADDOCK_CACHE/mark")"; await go; result $((200 + n))`)
 	try := c.Start(t, "try", "run", ".", "--label", "slow")
 	c.AwaitLog(t, "run", "waiting")
 	c.Bench(t, "resume", "run").Want(t, 1, "another paddock command")
 	if !c.Disposable {
-		c.AwaitLog(t, "run", "cache warm")
+		c.AwaitLog(t, "run", "cache warm") // from the check of an earlier candidate
 		c.WantNoResult(t, c.try(t, "result 1"), "run", evidence.Failed, "another trial is running")
 	}
 	try.Signal(syscall.SIGKILL)
@@ -199,16 +198,17 @@ func (c conformance) resume(t *testing.T) {
 	c.Bench(t, "ls").Want(t, 0, "detached")
 
 	c.Shell(t, "touch "+c.Scratch+"/go")
-	c.Bench(t, "resume", "run").Want(t, 0, "slow", "201 to 205", "regression")
+	c.Bench(t, "resume", "run").Want(t, 0, "slow", "201 to 210", "regression")
 	c.Bench(t, "resume", "run").Want(t, 0, "no trial to collect")
 	if !c.Sealed {
-		if got := strings.Count(c.Shell(t, "cat "+c.Scratch+"/ran"), "ran"); got != 5 {
-			t.Errorf("5 repetitions ran the benchmark %d times", got)
+		if got := strings.Count(c.Shell(t, "cat "+c.Scratch+"/ran"), "ran"); got != 10 {
+			t.Errorf("10 pairs ran the candidate %d times", got)
 		}
 	}
 	report := c.Compare(t, "run")
 	slow := report.Candidates[slices.IndexFunc(report.Candidates, func(e compare.Entry) bool { return e.Label == "slow" })]
-	if got, want := slow.Metrics[0].Samples, report.Baseline.Metrics[0].Samples; !slices.Equal(got, want) || got[0] == got[1] {
+	got, want := slow.Metrics[0].Samples, report.Baseline.Metrics[0].Samples
+	if !slices.Equal(got[:5], want) || !slices.Equal(got, slow.Metrics[0].Baseline.Samples) || got[0] == got[1] || got[0] == got[5] {
 		t.Errorf("the candidate's seeds are %v and the baseline's %v; want the same, one for each repetition", got, want)
 	}
 	c.Bench(t, "compare", "run", "--fail-on-regression").Want(t, 1, "slow has a regression: time")

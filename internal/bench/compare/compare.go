@@ -2,9 +2,10 @@
 package compare
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/paddock/paddock/internal/bench/evidence"
 	"github.com/paddock/paddock/internal/bench/format"
@@ -29,15 +30,20 @@ type Entry struct {
 	Cause    string          `json:"cause,omitempty"`
 	Source   evidence.Source `json:"source"`
 	Repeat   bool            `json:"repeat,omitempty"` // its files are the baseline's
+	Paired   bool            `json:"paired,omitempty"` // it was measured in turns with the baseline
 	Metrics  []Row           `json:"metrics,omitempty"`
 	Warnings []string        `json:"warnings,omitempty"`
+	// Powerless says why the trial could have missed a regression, if it could.
+	Powerless string `json:"powerless,omitempty"`
 }
 
 // Row is one metric of one trial. The baseline's rows have no Judgement.
 type Row struct {
-	Name   string           `json:"name"`
-	Unit   string           `json:"unit,omitempty"`
-	Better format.Direction `json:"better"`
+	Name    string           `json:"name"`
+	Unit    string           `json:"unit,omitempty"`
+	Better  format.Direction `json:"better"`
+	Assumed bool             `json:"assumed,omitempty"` // nothing says which way is better
+	Failed  bool             `json:"failed,omitempty"`  // as its tool reports
 	Summary
 	*Judgement
 }
@@ -65,27 +71,39 @@ func Of(run *evidence.Run) (Report, error) {
 		Run: run.Name, Runner: run.Profile.Where(), Alpha: alpha, Caveats: append([]string{}, baseline.Caveats...),
 		Fingerprint: baseline.Fingerprint, Baseline: entry(run, baseline, baseline), Candidates: []Entry{},
 	}
+	if units := r.Baseline.assumedUnits(); len(units) > 0 {
+		r.Caveats = append(r.Caveats, fmt.Sprintf("lower is assumed to be better for the unit %.200s; `better` in the spec says otherwise", strings.Join(units, ", ")))
+	}
 	for _, t := range run.Trials {
 		if !t.Baseline {
 			r.Candidates = append(r.Candidates, entry(run, baseline, t))
 		}
 	}
-	margins := make([]float64, len(baseline.Metrics))
-	for i, m := range baseline.Metrics {
-		_, margins[i] = run.Spec.Judge(m)
-	}
-	r.judge(margins)
+	r.allowForDrift()
 	return r, nil
 }
 
-// entry lists a trial's metrics in the baseline's order.
+func (e Entry) assumedUnits() (units []string) {
+	for _, row := range e.Metrics {
+		if quoted := fmt.Sprintf("%q", row.Unit); row.Assumed && !slices.Contains(units, quoted) {
+			units = append(units, quoted)
+		}
+	}
+	return units
+}
+
+// entry lists a trial's metrics in the baseline's order, and judges a candidate's.
 func entry(run *evidence.Run, baseline, t *evidence.Trial) Entry {
-	e := Entry{Trial: t.Number, Label: t.Label, State: t.State, Cause: t.Cause, Source: t.Source}
+	e := Entry{Trial: t.Number, Label: t.Label, State: t.State, Cause: t.Cause, Source: t.Source, Paired: t.Pairs != nil}
 	e.Repeat = t != baseline && t.Source.Digest == baseline.Source.Digest
 	if t.State != evidence.Done {
 		return e
 	}
-	if err := format.Covers(t.Metrics, baseline.Metrics); err != nil {
+	beside := baseline.Metrics
+	if e.Paired {
+		beside = t.Pairs.Metrics
+	}
+	if err := cmp.Or(format.Covers(t.Metrics, baseline.Metrics), format.Covers(beside, baseline.Metrics)); err != nil {
 		e.State, e.Cause = evidence.Failed, err.Error()
 		return e
 	}
@@ -94,12 +112,35 @@ func entry(run *evidence.Run, baseline, t *evidence.Trial) Entry {
 			e.Warnings = append(e.Warnings, caveat)
 		}
 	}
-	measured := format.Index(t.Metrics)
+	own, other := format.Index(t.Metrics), format.Index(beside)
 	for _, m := range baseline.Metrics {
-		better, _ := run.Spec.Judge(m)
-		e.Metrics = append(e.Metrics, Row{Name: m.Name, Unit: m.Unit, Better: better, Summary: summarize(measured[m.Name].Samples)})
+		standard := run.Spec.StandardFor(m)
+		row := Row{Name: m.Name, Unit: m.Unit, Better: standard.Better, Assumed: standard.Assumed, Failed: own[m.Name].Failed, Summary: summarize(own[m.Name].Samples)}
+		if t != baseline {
+			row.Judgement = &Judgement{Baseline: summarize(other[m.Name].Samples), Tolerance: standard.Tolerance}
+		}
+		e.Metrics = append(e.Metrics, row)
+	}
+	e.warnOf(func(r Row) bool { return r.Failed }, "failed, as the tool reports, and cannot improve")
+	switch {
+	case e.Paired:
+		e.judgePairs(t.Pairs.Looks, baseline.Metrics)
+		e.checkSeparate(t.Pairs.Before)
+	case t != baseline:
+		e.judgeApart()
 	}
 	return e
+}
+
+// where returns the rows that satisfy is.
+func (e Entry) where(is func(Row) bool) []Row {
+	return slices.DeleteFunc(slices.Clone(e.Metrics), func(r Row) bool { return !is(r) })
+}
+
+func (e *Entry) warnOf(is func(Row) bool, what string) {
+	if rows := e.where(is); len(rows) > 0 {
+		e.Warnings = append(e.Warnings, someOf(rows)+" "+what)
+	}
 }
 
 // Only returns the report with just the given trials among its candidates.
@@ -108,26 +149,4 @@ func (r Report) Only(trials []*evidence.Trial) Report {
 		return !slices.ContainsFunc(trials, func(t *evidence.Trial) bool { return t.Number == e.Trial })
 	})
 	return r
-}
-
-// Gate fails if the latest result under any label has a regression, so that a
-// candidate passes once it is mended. It also fails if nothing was compared.
-func (r Report) Gate() error {
-	var failures []error
-	seen := map[string]bool{}
-	for _, e := range slices.Backward(r.Candidates) {
-		if e.State != evidence.Done || seen[e.Label] {
-			continue
-		}
-		seen[e.Label] = true
-		for _, row := range e.Metrics {
-			if row.Verdict == Regression {
-				failures = append(failures, fmt.Errorf("%s has a regression: %s, %s", e.Label, row.Name, row.Percent()))
-			}
-		}
-	}
-	if len(seen) == 0 {
-		return fmt.Errorf("no candidate of run %q has a result", r.Run)
-	}
-	return errors.Join(failures...)
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -91,7 +93,7 @@ func TestPIsCorrectedForTheMetricsThatVary(t *testing.T) {
 func TestARepeatOfTheBaselineMeasuresDrift(t *testing.T) {
 	report := judged(t, spec.Rule{}, trial("baseline", from(100)), trial("a", from(110)), trial("b", from(150)), repeat(from(120)))
 	for i, want := range []Verdict{Inconclusive, Regression, Inconclusive} {
-		if e := report.Candidates[i]; e.Metrics[0].Verdict != want || (e.Warnings != nil) != (want == Inconclusive) {
+		if e := report.Candidates[i]; e.Metrics[0].Verdict != want || strings.Contains(fmt.Sprint(e.Warnings), "drifts") != (want == Inconclusive) {
 			t.Errorf("%s: %s with %q, want %s", e.Label, e.Metrics[0].Verdict, e.Warnings, want)
 		}
 	}
@@ -114,11 +116,13 @@ func TestTheGateGoesByEachLabelsLatestResult(t *testing.T) {
 		trials []*evidence.Trial
 		passes bool
 	}{
-		"nothing":          {nil, false},
-		"mended":           {[]*evidence.Trial{slow, mended}, true},
-		"broken again":     {[]*evidence.Trial{mended, slow}, false},
-		"hidden by a fail": {[]*evidence.Trial{slow, failed}, false},
-		"another label":    {[]*evidence.Trial{slow, trial("b", from(100))}, false},
+		"nothing":             {nil, false},
+		"mended":              {[]*evidence.Trial{slow, mended}, true},
+		"broken again":        {[]*evidence.Trial{mended, slow}, false},
+		"hidden by a fail":    {[]*evidence.Trial{slow, failed}, false},
+		"passed, then failed": {[]*evidence.Trial{mended, failed}, false},
+		"failed, then mended": {[]*evidence.Trial{failed, mended}, true},
+		"another label":       {[]*evidence.Trial{slow, trial("b", from(100))}, false},
 	} {
 		if err := judged(t, spec.Rule{}, append([]*evidence.Trial{base}, c.trials...)...).Gate(); (err == nil) != c.passes {
 			t.Errorf("%s: %v", name, err)
@@ -161,6 +165,77 @@ func TestValuesAreShownInOneScale(t *testing.T) {
 	} {
 		if got := (Row{Unit: c.unit, Summary: summarize(c.samples)}).Range(); got != c.want {
 			t.Errorf("%v %s is %q, want %q", c.samples, c.unit, got, c.want)
+		}
+	}
+}
+
+// paired is a candidate with the baseline's samples beside its own.
+func paired(looks []int, was, is []float64) *evidence.Trial {
+	t := trial("new", is)
+	t.Pairs = &evidence.Pairs{Looks: looks, Metrics: trial("", was).Metrics}
+	return t
+}
+
+func TestPairsAreJudgedByTheirSigns(t *testing.T) {
+	// The machine has become three times slower, and is uneven too.
+	was := []float64{300, 600, 300, 900, 300, 300, 450, 300, 300, 300, 600, 300}
+	var is []float64
+	for i, sample := range was {
+		is = append(is, sample*(1.1+float64(i)/100))
+	}
+	e := judged(t, spec.Rule{}, trial("baseline", from(100)), paired([]int{6, 12, 30}, was, is)).Candidates[0]
+	row := e.Metrics[0]
+	// Two of 4,096 ways have all the signs alike, and there are three looks.
+	if row.Verdict != Regression || math.Abs(row.P-3*2.0/4096) > 1e-9 || row.Percent() != "+15.5%" || row.Bounds() != "+12.0% to +19.0%" ||
+		math.Round(row.Drift) != 2 || !strings.Contains(fmt.Sprint(e.Warnings), "the machine has drifted") {
+		t.Errorf("%+v, %s, %q", row.Judgement, row.Bounds(), e.Warnings)
+	}
+	if report := judged(t, spec.Rule{}, trial("baseline", from(100)), paired([]int{6, 12, 30}, was, was)); report.Gate() != nil {
+		t.Errorf("drift alone: %v", report.Gate())
+	}
+	failed := paired([]int{12}, is, was)
+	failed.Metrics[0].Failed = true
+	if got := judged(t, spec.Rule{}, trial("baseline", from(100)), failed).Candidates[0].Metrics[0].Verdict; got != Inconclusive {
+		t.Errorf("a benchmark that failed sooner is judged: %s", got)
+	}
+}
+
+func TestAGateThatCouldNotHaveFailedSaysSo(t *testing.T) {
+	wild := []float64{50, 400, 50, 400, 50, 400, 50, 400}
+	for want, candidate := range map[string]*evidence.Trial{
+		"needs max_repetitions = 7": paired([]int{3}, from(100)[:3], from(101)[:3]),
+		"it ended after 6 pairs":    paired([]int{6, 12}, from(100), from(120)),
+		"noise could hide":          paired([]int{8}, append(always(100), 100, 100), wild),
+	} {
+		if err := judged(t, spec.Rule{}, trial("baseline", from(100)), candidate).Gate(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("want %q: %v", want, err)
+		}
+	}
+	was := slices.Repeat([][]float64{from(100)}, 24)
+	if err := judged(t, spec.Rule{}, trial("baseline", was...), trial("new", append([][]float64{from(2100)}, was[1:]...)...)).Gate(); err == nil {
+		t.Error("a stored run of 24 metrics passes with one of them 21 times as slow")
+	}
+}
+
+func TestMarkdownFitsAComment(t *testing.T) {
+	for _, size := range []struct{ metrics, nameLength, candidates int }{{3, 10, 1}, {200, 40, 1}, {2000, 490, 3}, {20, 490, 80}} {
+		var trials []*evidence.Trial
+		for i := range size.candidates + 1 {
+			samples := slices.Repeat([][]float64{always(100)}, size.metrics)
+			if i > 0 {
+				samples[0], samples[size.metrics-1] = always(50), always(200)
+			}
+			trials = append(trials, trial(map[bool]string{true: "baseline", false: fmt.Sprint("@try", i)}[i == 0], samples...))
+			for m := range samples {
+				trials[i].Metrics[m].Name += strings.Repeat("*", size.nameLength)
+			}
+		}
+		var page strings.Builder
+		judged(t, spec.Rule{}, trials...).WriteMarkdown(&page)
+		open, _, _ := strings.Cut(page.String(), "<details>")
+		if page.Len() > 65_536 || !regexp.MustCompile(`(?s)^## Not passed.*\| regression \|.*\| improvement \|`).MatchString(open) ||
+			strings.Contains(open, "inconclusive") || strings.Contains(page.String(), "@try") || !strings.Contains(page.String(), "Fingerprint") {
+			t.Errorf("%+v gives %d bytes:\n%.2000s", size, page.Len(), &page)
 		}
 	}
 }

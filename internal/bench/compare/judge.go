@@ -6,13 +6,14 @@ import (
 	"math"
 	"slices"
 
-	"golang.org/x/perf/benchmath"
-
 	"github.com/paddock/paddock/internal/bench/format"
 )
 
 // alpha bounds the chance that noise makes any metric of one candidate differ.
 const alpha = 0.05
+
+// mustExclude is the slowdown that each metric's interval has to rule out, for the gate to pass.
+const mustExclude = 1.5
 
 // Verdict is what the samples show.
 type Verdict string
@@ -21,114 +22,116 @@ type Verdict string
 const (
 	Improvement  Verdict = "improvement"
 	Regression   Verdict = "regression"
-	Tolerated    Verdict = "within tolerance" // the samples separate, by too little to matter
-	Inconclusive Verdict = "inconclusive"     // they do not, or the machine drifts as much
+	Tolerated    Verdict = "within tolerance" // there is a change, too small to matter
+	Inconclusive Verdict = "inconclusive"     // none is shown
 )
 
 // Judgement compares a candidate's metric with the baseline's.
 type Judgement struct {
-	Change    *float64 `json:"change"` // of the median, as a fraction; null if the baseline's is zero
-	P         float64  `json:"p"`      // corrected for the number of metrics
-	Tolerance float64  `json:"tolerance"`
-	Drift     float64  `json:"drift,omitempty"` // the largest change in a repeat of the baseline
-	Verdict   Verdict  `json:"verdict"`
+	// Baseline has the samples that it was compared with: its pairs, or else the frozen ones.
+	Baseline Summary  `json:"baseline"`
+	Change   *float64 `json:"change"` // as a fraction; null if the baseline is zero
+	// Interval has the change with 95% confidence. It is missing if there are too few samples.
+	Interval  *Interval `json:"interval,omitempty"`
+	P         float64   `json:"p"` // corrected for the number of metrics, and of looks
+	Tolerance float64   `json:"tolerance"`
+	// Drift is how far the baseline's own files have moved since they were frozen.
+	Drift   float64 `json:"drift,omitempty"`
+	Verdict Verdict `json:"verdict"`
+}
+
+// Interval is a range of changes, as fractions.
+type Interval struct {
+	Low  float64 `json:"low"`
+	High float64 `json:"high"`
+}
+
+// unbounded stands for a change from zero, since JSON has no infinity.
+const unbounded = math.MaxFloat64
+
+func change(was, is float64) float64 {
+	if was == is {
+		return 0
+	}
+	return max(-unbounded, min(unbounded, (is-was)/math.Abs(was)))
+}
+
+// estimate takes the median of the changes, and for the interval leaves out so many at each end.
+func (j *Judgement) estimate(changes []float64, leftOut int) {
+	slices.Sort(changes)
+	if median := format.Median(changes); math.Abs(median) < unbounded/4 {
+		j.Change = &median
+	}
+	if leftOut >= 0 {
+		j.Interval = &Interval{changes[leftOut], changes[len(changes)-1-leftOut]}
+	}
 }
 
 func (j *Judgement) size() float64 {
 	if j.Change == nil {
-		return math.MaxFloat64
+		return unbounded
 	}
 	return math.Abs(*j.Change)
 }
 
-// judge gives every row of every candidate its verdict.
-//
-// Trials run at different times, and no test on their samples can tell a change
-// in the code from one in the machine. A repeat of the baseline can: whatever
-// it shows is drift, and no smaller change of that metric is believed.
-func (r *Report) judge(tolerances []float64) {
-	base := r.Baseline.Metrics
-	drift := make([]float64, len(base))
-	for i := range r.Candidates {
-		e := &r.Candidates[i]
-		e.test(base)
-		for m, row := range e.Metrics {
-			if e.Repeat {
-				drift[m] = max(drift[m], row.size())
-			}
-		}
-	}
-	for i := range r.Candidates {
-		e, drifted := &r.Candidates[i], 0
-		for m, row := range e.Metrics {
-			row.Tolerance, row.Drift = tolerances[m], drift[m]
-			switch {
-			case row.P > alpha:
-				row.Verdict = Inconclusive
-			case row.size() <= row.Tolerance:
-				row.Verdict = Tolerated
-			case row.size() <= row.Drift:
-				row.Verdict = Inconclusive
-				drifted++
-			case (row.Median > base[m].Median) == (row.Better == format.Higher):
-				row.Verdict = Improvement
-			default:
-				row.Verdict = Regression
-			}
-		}
-		if drifted > 0 {
-			e.Warnings = append(e.Warnings, fmt.Sprintf("%d of %d metrics moved, but no further than the baseline's own files did "+
-				"when they were measured again: the machine drifts", drifted, len(e.Metrics)))
-		}
-	}
-}
-
-// test applies the Mann-Whitney U test to each metric, and Holm's correction to all.
-func (e *Entry) test(base []Row) {
-	var family []*Judgement
-	for m := range e.Metrics {
-		row, was := &e.Metrics[m], base[m]
-		row.Judgement = &Judgement{Change: change(was.Median, row.Median), P: 1}
-		// A metric that never varies, as counts of allocations seldom do, cannot raise a
-		// false alarm, so it is left out of the correction.
-		if min(was.Min, row.Min) != max(was.Max, row.Max) {
-			row.P = benchmath.AssumeNothing.Compare(sample(was), sample(*row)).P
-			family = append(family, row.Judgement)
-		}
-	}
-	slices.SortFunc(family, func(a, b *Judgement) int { return cmp.Compare(a.P, b.P) })
+// correct applies Holm's correction to the metrics that vary. One that never does, as
+// counts of allocations seldom do, cannot raise a false alarm.
+func correct(family []Row, looks int) {
+	slices.SortFunc(family, func(a, b Row) int { return cmp.Compare(a.P, b.P) })
 	floor := 0.0
-	for rank, j := range family {
-		floor = max(floor, min(1, j.P*float64(len(family)-rank)))
-		j.P = floor
-	}
-	if tested := max(1, len(family)); len(e.Metrics) > 0 && base[0].N < repetitionsFor(tested) {
-		e.Warnings = append(e.Warnings, fmt.Sprintf("no difference can show with n=%d: comparing %s needs repetitions = %d or more",
-			base[0].N, count(tested, "metric"), repetitionsFor(tested)))
+	for rank, row := range family {
+		floor = max(floor, min(1, row.P*float64(looks*(len(family)-rank))))
+		row.P = floor
 	}
 }
 
-// sample copies, because benchmath sorts what it is given.
-func sample(row Row) *benchmath.Sample {
-	return benchmath.NewSample(slices.Clone(row.Samples), &benchmath.DefaultThresholds)
+func (r Row) worse() bool {
+	rose := r.Median > r.Baseline.Median
+	if r.Change != nil {
+		rose = *r.Change > 0
+	}
+	return rose != (r.Better == format.Higher)
 }
 
-func change(was, is float64) *float64 {
-	if was == is {
-		return new(0.0)
+func (r Row) decide() {
+	switch {
+	case r.P > alpha:
+		r.Verdict = Inconclusive
+	case r.size() <= r.Tolerance:
+		r.Verdict = Tolerated
+	case r.worse():
+		r.Verdict = Regression
+	case r.Failed:
+		r.Verdict = Inconclusive
+	default:
+		r.Verdict = Improvement
 	}
-	if fraction := (is - was) / math.Abs(was); !math.IsInf(fraction, 0) {
-		return &fraction
-	}
-	return nil
 }
 
-// repetitionsFor returns the least n at which samples that do not overlap at
-// all are significant. Of the (2n choose n) orders, two look like that.
-func repetitionsFor(metrics int) int {
-	n := 1
-	for orders := 2.0; 2/orders*float64(metrics) > alpha; n++ {
-		orders *= float64(2*(2*n+1)) / float64(n+1)
+// mayBeMuchWorse reports whether nothing is shown of the metric, not even that it is
+// short of mustExclude.
+func (r Row) mayBeMuchWorse() bool {
+	switch {
+	case r.Verdict == Regression:
+		return false
+	case r.Interval == nil:
+		return true
+	case r.Better == format.Higher:
+		return r.Interval.Low < -max(1-1/mustExclude, r.Tolerance)
+	case r.Baseline.Min == 0 && r.Max <= r.Baseline.Max: // a count that flickers, on both sides
+		return false
 	}
-	return n
+	return r.Interval.High > max(mustExclude-1, r.Tolerance)
+}
+
+func (e *Entry) lacksPower(format string, args ...any) {
+	e.Powerless = fmt.Sprintf(format, args...)
+	e.Warnings = append(e.Warnings, e.Powerless)
+}
+
+// with returns the rows that have a verdict, the largest change first.
+func (e Entry) with(verdicts ...Verdict) []Row {
+	rows := e.where(func(r Row) bool { return r.Judgement != nil && slices.Contains(verdicts, r.Verdict) })
+	slices.SortStableFunc(rows, func(a, b Row) int { return cmp.Compare(b.size(), a.size()) })
+	return rows
 }

@@ -10,8 +10,9 @@ import (
 	"github.com/paddock/paddock/internal/format/printable"
 )
 
-// Method says in one sentence how verdicts are reached.
-const Method = "p is from a two-sided Mann-Whitney U test, Holm-corrected over a candidate's metrics; above 0.05 is inconclusive."
+// Method says how verdicts are reached.
+const Method = "The change is the median over pairs that ran in turn, with its 95% interval. p is from a two-sided sign test, " +
+	"Holm-corrected over a candidate's metrics and for each look at them; above 0.05 is inconclusive. Without pairs it is from a Mann-Whitney U test."
 
 func (e Entry) title() string {
 	title := fmt.Sprintf("%s: trial %d, %s", e.Label, e.Trial, e.Source.Revision())
@@ -21,14 +22,14 @@ func (e Entry) title() string {
 	return title
 }
 
-// table returns a header and the entry's rows, or nothing if it has no result.
-func (r Report) table(e Entry) (rows [][]string) {
-	for m, row := range e.Metrics {
+// table returns a header and the rows, or nothing if there are none.
+func table(metrics []Row) (rows [][]string) {
+	for _, row := range metrics {
 		cells := []string{row.Name, row.Show(row.Median), row.Range(), strconv.Itoa(row.N)}
 		header := []string{"metric", "median", "range", "n"}
-		if was := r.Baseline.Metrics[m]; row.Judgement != nil {
-			cells = append(cells, was.Show(was.Median), row.Percent(), row.Significance(), string(row.Verdict))
-			header = append(header, "baseline", "change", "p", "verdict")
+		if row.Judgement != nil {
+			cells = append(cells, row.Was().Show(row.Baseline.Median), row.Percent(), row.Bounds(), row.Significance(), string(row.Verdict))
+			header = append(header, "baseline", "change", "95% interval", "p", "verdict")
 		}
 		if rows == nil {
 			rows = append(rows, header)
@@ -37,6 +38,9 @@ func (r Report) table(e Entry) (rows [][]string) {
 	}
 	return rows
 }
+
+// Was returns the baseline's side of a candidate's row.
+func (r Row) Was() Row { return Row{Name: r.Name, Unit: r.Unit, Better: r.Better, Summary: r.Baseline} }
 
 func (e Entry) notes() []string {
 	if e.State == evidence.Done {
@@ -56,44 +60,12 @@ func (r Report) WriteText(w io.Writer) {
 	}
 	for _, e := range r.entries() {
 		fmt.Fprintf(w, "\n%s\n", printable.Line(e.title()))
-		for _, cells := range r.table(e) {
+		for _, cells := range table(e.Metrics) {
 			fmt.Fprintf(w, "  %s\n", join(cells, "\t", printable.Line))
 		}
 		for _, note := range e.notes() {
 			fmt.Fprintf(w, "  %s\n", printable.Line(note))
 		}
-	}
-}
-
-// WriteMarkdown writes the report for a pull request.
-func (r Report) WriteMarkdown(w io.Writer) {
-	fmt.Fprintf(w, "## Run %s on %s\n", literal(r.Run), literal(r.Runner))
-	for _, caveat := range r.Caveats {
-		fmt.Fprintf(w, "\n> **Caution:** %s\n", literal(caveat))
-	}
-	for _, e := range r.entries() {
-		fmt.Fprintf(w, "\n### %s\n", literal(e.title()))
-		markdownTable(w, r.table(e))
-		for _, note := range e.notes() {
-			fmt.Fprintf(w, "\n> %s\n", literal(note))
-		}
-	}
-	fmt.Fprint(w, "\n### Fingerprint\n")
-	facts := [][]string{{"field", "value"}}
-	for _, fact := range r.Fingerprint {
-		facts = append(facts, []string{fact.Field, fact.Value})
-	}
-	markdownTable(w, facts)
-	fmt.Fprintf(w, "\n%s\n", Method)
-}
-
-func markdownTable(w io.Writer, rows [][]string) {
-	for i, cells := range rows {
-		line := "| " + join(cells, " | ", literal) + " |\n"
-		if i == 0 {
-			line = "\n" + line + strings.Repeat("|---", len(cells)) + "|\n"
-		}
-		io.WriteString(w, line)
 	}
 }
 
@@ -103,20 +75,4 @@ func join(cells []string, separator string, escape func(string) string) string {
 		escaped[i] = escape(cell)
 	}
 	return strings.Join(escaped, separator)
-}
-
-// literal keeps a runner's text from becoming a link, an image, HTML or a new cell.
-func literal(s string) string {
-	var b strings.Builder
-	for _, c := range printable.Line(s) {
-		switch {
-		case c == '<':
-			b.WriteString("&lt;")
-		case strings.ContainsRune("\\`*_[]>|&~$", c):
-			b.WriteString(`\` + string(c))
-		default:
-			b.WriteRune(c)
-		}
-	}
-	return b.String()
 }

@@ -59,17 +59,45 @@ func (r Row) scaled(value float64) (number, unit string) {
 	return strconv.FormatFloat(value, 'g', 4, 64), r.Unit
 }
 
+// Changed reports whether the metric is shown to be better or worse.
+func (r Row) Changed() bool {
+	return r.Judgement != nil && (r.Verdict == Regression || r.Verdict == Improvement)
+}
+
 // Percent writes the change, as in "-12.3%".
 func (j Judgement) Percent() string {
-	switch {
-	case j.Change == nil:
+	if j.Change == nil {
 		return "from zero"
-	case *j.Change == 0:
-		return "0%"
-	case math.Abs(*j.Change) >= 1e4:
-		return fmt.Sprintf("%+.2g times", *j.Change)
 	}
-	return fmt.Sprintf("%+.1f%%", 100**j.Change)
+	return percent(*j.Change)
+}
+
+// Bounds writes the interval, as in "-14.0% to -9.8%".
+func (j Judgement) Bounds() string {
+	if j.Interval == nil {
+		return "too few"
+	}
+	return percent(j.Interval.Low) + " to " + percent(j.Interval.High)
+}
+
+func percent(change float64) string {
+	switch size := math.Abs(change); {
+	case size == 0:
+		return "0%"
+	case size == unbounded:
+		return fmt.Sprintf("%+.0f", math.Inf(int(change/size)))
+	case size >= 1e4:
+		return fmt.Sprintf("%+.2g times", change)
+	}
+	return fmt.Sprintf("%+.1f%%", 100*change)
+}
+
+// someOf names the first of some rows.
+func someOf(rows []Row) string {
+	if len(rows) == 1 {
+		return rows[0].Name
+	}
+	return fmt.Sprintf("%s (and %d more)", rows[0].Name, len(rows)-1)
 }
 
 // Significance writes the corrected p-value.

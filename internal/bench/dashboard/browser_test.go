@@ -35,6 +35,7 @@ type view struct {
 	Images  []int    `json:"images"`
 	Plots   []struct {
 		Dots   []float64 `json:"dots"`
+		Rings  []float64 `json:"rings"`
 		Median float64   `json:"median"`
 		From   float64   `json:"from"`
 		To     float64   `json:"to"`
@@ -95,6 +96,25 @@ func (v view) want(t *testing.T, parts ...string) {
 	}
 }
 
+func near(a, b float64) bool { return math.Abs(a-b) < 1.5 }
+
+func TestTwoHundredMetricsInChromium(t *testing.T) {
+	b := open(t, Render(manyMetrics(t)))
+	do(t, b, chromedp.EmulateViewport(1280, 800))
+	v := b.look(t)
+	v.want(t, "198 with no change shown")
+	if slower := strings.Index(v.Text, "Case150-8"); len(v.Plots) != 4 || slower < 0 || slower > strings.Index(v.Text, "Case20-8") || len(v.Faint)+len(v.TooWide) > 0 {
+		t.Errorf("%d plots; too faint: %q; too wide: %q; in:\n%s", len(v.Plots), v.Faint, v.TooWide, v.Text)
+	}
+	if err := os.WriteFile(filepath.Join(t.ArtifactDir(), "wide.png"), do(t, b, chromedp.FullScreenshot(100)), 0o644); err != nil {
+		t.Error(err)
+	}
+	do(t, b, chromedp.Evaluate[bool](`document.querySelector('.rest summary').click(), true`))
+	if plots := b.look(t).Plots; len(plots) != 400 {
+		t.Errorf("unfolded, there are %d plots", len(plots))
+	}
+}
+
 // With -artifacts it keeps its screenshots.
 func TestInChromium(t *testing.T) {
 	b := open(t, Render(fixture(t)))
@@ -103,7 +123,7 @@ func TestInChromium(t *testing.T) {
 	t.Run("the newest run shows first", func(t *testing.T) {
 		v := b.look(t)
 		v.want(t, "emulated guest", "simd-scanner", "2 improvements", "2 regressions", "-26.2%", "410.5 µs/op", "402.0 to 431.0 µs/op, n=6",
-			"\n250\n", "x86_64", "touches frozen files")
+			"\n250\n", "+10.5% to +18.4%", "x86_64", "touches frozen files")
 		if strings.Contains(v.Text, "alert") || strings.Contains(v.Text, "output of") {
 			t.Errorf("another run or a log is open:\n%s", v.Text)
 		}
@@ -119,9 +139,15 @@ func TestInChromium(t *testing.T) {
 		perUnit := (first[2] - first[5]) / (base[2] - base[5])
 		at := func(value float64) float64 { return first[5] + (value-base[5])*perUnit }
 		for i, samples := range timings {
+			if i == len(timings)-1 {
+				samples = slices.Concat(samples, samples[:2])
+				if want := scaled(slices.Concat(base, base[:2]), at); !slices.EqualFunc(plots[i].Rings, want, near) {
+					t.Errorf("its pairs are drawn at %.0f, want %.0f", plots[i].Rings, want)
+				}
+			}
 			got := append(plots[i].Dots, plots[i].Median, plots[i].From, plots[i].To)
 			want := scaled(append(slices.Clone(samples), format.Median(samples), slices.Min(samples), slices.Max(samples)), at)
-			if perUnit < 1 || !slices.EqualFunc(got, want, func(a, b float64) bool { return math.Abs(a-b) < 1.5 }) {
+			if perUnit < 1 || !slices.EqualFunc(got, want, near) {
 				t.Errorf("trial %d is drawn at %.0f, want %.0f", i+1, got, want)
 			}
 		}

@@ -2,12 +2,15 @@ package dashboard
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"image"
 	"image/png"
+	"math/rand/v2"
 	"net/netip"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -50,6 +53,14 @@ func fixture(t *testing.T) evidence.Store {
 			{Name: "Parse/large-8 allocs/op", Unit: "allocs/op", Samples: scaled(timings[i], func(float64) float64 { return float64(200 - i/3*4) })},
 		}})
 	}
+	// The last candidate was measured in pairs, and the others by an earlier release.
+	last := trials[3]
+	last.Pairs = &evidence.Pairs{Looks: []int{8}, BaselineFirst: make([]bool, 8), Metrics: slices.Clone(trials[0].Metrics)}
+	for m := range last.Metrics {
+		for _, side := range []*format.Metric{&last.Metrics[m], &last.Pairs.Metrics[m]} {
+			side.Samples = slices.Concat(side.Samples, side.Samples[:2])
+		}
+	}
 	trials[0].Caveats = []string{"measured in an emulated guest"}
 	trials[1].Network = &evidence.Network{Connections: []evidence.Connections{
 		{Verdict: "allow", Proto: "tcp", Dst: netip.MustParseAddr("198.51.100.10"), Port: 443, Host: "www.example.com", Count: 12},
@@ -67,6 +78,24 @@ func fixture(t *testing.T) evidence.Store {
 		}
 	}
 	save(t, store, "hostile", 0, markup, []*evidence.Trial{hostile(evidence.Done, -1e308), hostile(evidence.Done, 1e308), hostile(evidence.Failed, 0)})
+	return store
+}
+
+// manyMetrics holds a run of 200, in which the candidate has changed two.
+func manyMetrics(t *testing.T) evidence.Store {
+	store, r := evidence.Store(filepath.Join(t.TempDir(), "tokenizer")), rand.New(rand.NewPCG(1, 2))
+	measure := func(n int, factors map[int]float64) (metrics []format.Metric) {
+		for m := range 200 {
+			draw := func(float64) float64 { return cmp.Or(factors[m], 1) * float64(1+m) * (1 + 0.04*r.NormFloat64()) / 1e6 }
+			metrics = append(metrics, format.Metric{Name: fmt.Sprintf("Case%d-8 sec/op", m), Unit: "sec/op", Samples: scaled(make([]float64, n), draw)})
+		}
+		return metrics
+	}
+	save(t, store, "wide", 0, "PASS\n", []*evidence.Trial{
+		{Label: "baseline", State: evidence.Done, Metrics: measure(6, nil)},
+		{Label: "new-lexer", State: evidence.Done, Metrics: measure(30, map[int]float64{20: 0.8, 150: 2}),
+			Pairs: &evidence.Pairs{Looks: []int{6, 15, 30}, BaselineFirst: make([]bool, 30), Metrics: measure(30, nil)}},
+	})
 	return store
 }
 

@@ -48,16 +48,21 @@ func (p *page) metric(report compare.Report, m int) {
 		if e.Metrics != nil {
 			row := e.Metrics[m]
 			entries, band = append(entries, e), math.Abs(base.Median)*row.Tolerance
-			scale.include(row.Min, row.Max)
+			scale.include(min(row.Min, row.Baseline.Min), max(row.Max, row.Baseline.Max))
 		}
 	}
 	scale.include(max(base.Median-band, -math.MaxFloat64), min(base.Median+band, math.MaxFloat64))
 	ticks := scale.ticks(base.Prefix())
-	bandFrom, bandTo := scale.at(base.Median-band), scale.at(base.Median+band)
 
-	p.add(`<section class="card metric"><h3>%s <small>%s is better</small></h3><table>`, base.Name, base.Better)
+	p.add(`<section class="card metric"><h3>%s <small>%s is %s</small></h3><table>`, base.Name, base.Better,
+		map[bool]string{false: "better", true: "assumed to be better"}[base.Assumed])
 	for _, e := range entries {
 		row := e.Metrics[m]
+		centre := base.Median
+		if e.Paired {
+			centre = row.Baseline.Median
+		}
+		bandFrom, bandTo := scale.at(centre-band), scale.at(centre+band)
 		p.add(`<tr class="%s"><th scope="row">%s <small>#%d</small></th><td class="plot">`, tone(row), e.Label, e.Trial)
 		p.add(`<svg role="img" aria-label="%d samples, from %s">`, row.N, row.Range())
 		for _, tick := range ticks {
@@ -67,8 +72,13 @@ func (p *page) metric(report compare.Report, m int) {
 		p.add(`<line class="range" x1="%.2f%%" x2="%.2f%%" y1="50%%" y2="50%%"/>`, scale.at(row.Min), scale.at(row.Max))
 		for i, sample := range row.Samples {
 			// From top to bottom in the order of measuring, so that equal samples all show.
-			p.add(`<circle cx="%.2f%%" cy="%.1f%%" r="3.5"><title>repetition %d: %s</title></circle>`,
-				scale.at(sample), 25+50*(float64(i)+0.5)/float64(row.N), i+1, row.Show(sample))
+			y, radius := 16+68*(float64(i)+0.5)/float64(row.N), min(3.5, 1.5+12/float64(row.N))
+			if e.Paired {
+				was := row.Baseline.Samples[i]
+				p.add(`<line class="pair" x1="%.2f%%" x2="%.2f%%" y1="%.1f%%" y2="%.1[3]f%%"/>`, scale.at(was), scale.at(sample), y)
+				p.add(`<ellipse cx="%.2f%%" cy="%.1f%%" rx="%.1f"><title>its baseline: %s</title></ellipse>`, scale.at(was), y, radius, row.Show(was))
+			}
+			p.add(`<circle cx="%.2f%%" cy="%.1f%%" r="%.1f"><title>repetition %d: %s</title></circle>`, scale.at(sample), y, radius, i+1, row.Show(sample))
 		}
 		p.add(`<line class="median" x1="%.2f%%" x2="%.2[1]f%%" y1="16%%" y2="84%%"/></svg></td>`, scale.at(row.Median))
 		p.add(`<td class="figure"><b>%s</b><small>%s, n=%d</small></td>`, row.Show(row.Median), row.Range(), row.N)
@@ -76,9 +86,9 @@ func (p *page) metric(report compare.Report, m int) {
 			p.add(`<td class="change"></td><td class="verdict"></td></tr>`)
 			continue
 		}
-		p.add(`<td class="change"><b>%s</b><small>p %s</small></td><td class="verdict">`, row.Percent(), row.Significance())
+		p.add(`<td class="change"><b>%s</b><small>%s</small></td><td class="verdict">`, row.Percent(), row.Bounds())
 		p.badge(string(row.Verdict), string(row.Verdict))
-		p.add(`</td></tr>`)
+		p.add(`<small>p %s</small></td></tr>`, row.Significance())
 	}
 	p.add(`<tr class="axis"><td></td><td class="plot"><svg aria-hidden="true">`)
 	for _, tick := range ticks {

@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/paddock/paddock/internal/bench/compare"
@@ -31,11 +30,7 @@ func (p *page) run(run *evidence.Run) {
 			p.add(`<p class="notice"><b>Caution:</b> %s.</p>`, caveat)
 		}
 		p.candidates(report)
-		p.add(`<h2>Metrics</h2><p class="hint">A dot is a sample, the line their range, the bar their median. ` +
-			`The band is the tolerance around the baseline.</p>`)
-		for m := range report.Baseline.Metrics {
-			p.metric(report, m)
-		}
+		p.metrics(report)
 		p.add(`<p class="hint">%s</p>`, compare.Method)
 	}
 	p.within("div", "columns", func() {
@@ -51,6 +46,35 @@ func (p *page) run(run *evidence.Run) {
 	p.add(`<h2>Trials</h2>`)
 	for _, trial := range run.Trials {
 		p.trial(run, trial)
+	}
+}
+
+// mostUnfolded is the number of metrics up to which all are shown at once.
+const mostUnfolded = 12
+
+// metrics puts regressions first. In a long list it folds away the metrics that no candidate has changed.
+func (p *page) metrics(report compare.Report) {
+	p.add(`<h2>Metrics</h2><p class="hint">A dot is a sample, the line their range, the bar their median. ` +
+		`A thread joins it to the ring of its pair: the baseline, measured in turn with it. The band is the tolerance around the baseline.</p>`)
+	groups := map[compare.Verdict][]int{}
+	for m := range report.Baseline.Metrics {
+		worst := compare.Inconclusive
+		for _, e := range report.Candidates {
+			if e.Metrics != nil && e.Metrics[m].Changed() && worst != compare.Regression {
+				worst = e.Metrics[m].Verdict
+			}
+		}
+		groups[worst] = append(groups[worst], m)
+	}
+	for _, m := range append(groups[compare.Regression], groups[compare.Improvement]...) {
+		p.metric(report, m)
+	}
+	if rest := groups[compare.Inconclusive]; len(report.Baseline.Metrics) > mostUnfolded && len(rest) > 0 {
+		p.add(`<details class="rest"><summary><span>%d with no change shown</span></summary>`, len(rest))
+		defer p.add(`</details>`)
+	}
+	for _, m := range groups[compare.Inconclusive] {
+		p.metric(report, m)
 	}
 }
 
@@ -114,7 +138,7 @@ func (p *page) settings(run *evidence.Run) {
 	}
 	s := run.Spec
 	p.facts("profile", run.Profile.Name, "setup", commands(s.Setup...), "checks", commands(s.Checks...), "run", commands(s.Run),
-		"format", string(s.Format), "repetitions", strconv.Itoa(s.Repetitions), "timeout", s.Timeout.String(),
+		"format", string(s.Format), "folder", run.Folder, "repetitions", fmt.Sprintf("%d, and up to %d pairs", s.Repetitions, s.MostPairs()), "timeout", s.Timeout.String(),
 		"frozen", strings.Join(s.Frozen, "\n"), "inputs", strings.Join(s.Inputs, "\n"), "env", strings.Join(s.Env, ", "),
 		"seeds", strings.Trim(fmt.Sprint(run.Seeds), "[]"))
 }

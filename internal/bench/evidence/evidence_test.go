@@ -26,7 +26,7 @@ func TestEveryFieldOfVersion1IsStillRead(t *testing.T) {
 		if err != nil || files.Digest() != trial.Source.Digest {
 			t.Errorf("trial %d: its files no longer give its digest: %v", trial.Number, err)
 		}
-		read[trial.Dir.Record()], read[trial.Dir.Source()] = trial, listing{version, files}
+		read[trial.Dir.Record()], read[trial.Dir.Source()] = trial, listing{1, files}
 	}
 	stored, _ := filepath.Glob(filepath.Join(run.Dir.Trials(), "*", "*.json"))
 	for _, path := range append(stored, run.Dir.Record()) {

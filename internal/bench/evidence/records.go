@@ -5,6 +5,7 @@ package evidence
 import (
 	"cmp"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"time"
 
@@ -17,8 +18,8 @@ import (
 	"github.com/paddock/paddock/internal/paths"
 )
 
-// version is the format of every file of evidence.
-const version = 1
+// version is the format of runs and trials. The first knew no pairs, and no folder.
+const version = 2
 
 // Run is what a baseline froze, and the trials that were made with it.
 type Run struct {
@@ -27,11 +28,20 @@ type Run struct {
 	Created time.Time       `json:"created"`
 	Profile profile.Profile `json:"profile"`
 	Spec    spec.Spec       `json:"spec"`
+	Folder  string          `json:"folder,omitempty"` // of the spec, from the top of the repository
 	Seeds   []uint32        `json:"seeds"`
 	Inputs  source.Manifest `json:"inputs,omitempty"`
 
 	Dir    paths.BenchRun `json:"-"`
 	Trials []*Trial       `json:"-"`
+}
+
+// Seed returns that of a repetition, counted from 0. It is the same in every trial.
+func (r *Run) Seed(repetition int) uint32 {
+	if repetition < len(r.Seeds) {
+		return r.Seeds[repetition]
+	}
+	return rand.New(rand.NewPCG(uint64(r.Seeds[0]), uint64(repetition))).Uint32() >> 1
 }
 
 // Baseline returns the trial that candidates are compared with, or nil.
@@ -79,11 +89,23 @@ type Trial struct {
 	Fingerprint Fingerprint     `json:"fingerprint,omitempty"`
 	Caveats     []string        `json:"caveats,omitempty"` // to be shown beside any number
 	Metrics     []format.Metric `json:"metrics,omitempty"`
+	Pairs       *Pairs          `json:"pairs,omitempty"` // unless it was measured alone
 	Artifacts   []Artifact      `json:"artifacts,omitempty"`
 	Network     *Network        `json:"network,omitempty"` // where the runner can tell
 	Pending     *Pending        `json:"pending,omitempty"`
 
 	Dir paths.BenchTrial `json:"-"`
+}
+
+// Pairs is the baseline as it was measured beside a candidate. The samples of the two go together.
+type Pairs struct {
+	// Looks are the numbers of pairs after which the trial may end, or go on.
+	Looks []int `json:"looks"`
+	// BaselineFirst has the order within each pair, also for those that are not measured.
+	BaselineFirst []bool          `json:"baseline_first"`
+	Metrics       []format.Metric `json:"metrics,omitempty"`
+	// Before is one repetition from before the candidate's setup, if the spec has a setup.
+	Before []format.Metric `json:"before,omitempty"`
 }
 
 // Unsettled reports whether the trial's state may yet change.

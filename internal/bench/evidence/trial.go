@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -49,7 +50,19 @@ func readTrial(dir paths.BenchTrial) (*Trial, error) {
 	if slices.ContainsFunc(t.Metrics, func(m format.Metric) bool { return len(m.Samples) == 0 }) {
 		return nil, fmt.Errorf("%s is damaged: a metric has no samples", dir.Record())
 	}
+	if p := t.Pairs; p != nil && !p.fit(t.Metrics) {
+		return nil, fmt.Errorf("%s is damaged: its samples are not in pairs", dir.Record())
+	}
 	return &t, err
+}
+
+func (p *Pairs) fit(candidate []format.Metric) bool {
+	if len(p.Looks) == 0 || !slices.IsSorted(p.Looks) || p.Looks[0] < 1 || len(p.BaselineFirst) != slices.Max(p.Looks) {
+		return false
+	}
+	return len(candidate) == 0 || !slices.ContainsFunc(slices.Concat(candidate, p.Metrics), func(m format.Metric) bool {
+		return len(m.Samples) != len(candidate[0].Samples) || len(m.Samples) > len(p.BaselineFirst)
+	})
 }
 
 type listing struct {
@@ -72,7 +85,7 @@ func (r *Run) Add(t *Trial, files source.Manifest) (release func(), err error) {
 		return nil, err
 	}
 	t.Version, t.State, t.Started = version, Running, time.Now().UTC()
-	if err := errors.Join(jsonfile.Write(t.Dir.Source(), listing{version, files}, 0o644), t.Save()); err != nil {
+	if err := errors.Join(jsonfile.Write(t.Dir.Source(), listing{1, files}, 0o644), t.Save()); err != nil {
 		release()
 		return nil, err
 	}
@@ -108,8 +121,21 @@ func (t *Trial) Files() (source.Manifest, error) {
 func (t *Trial) KeepLog(text string) error { return writeFile(t.Dir.Log(), text) }
 
 // KeepResult stores the tool's own output for a repetition.
-func (t *Trial) KeepResult(repetition int, text string) error {
-	return writeFile(t.Dir.Result(repetition), text)
+func (t *Trial) KeepResult(repetition int, side paths.BenchSide, text string) error {
+	return writeFile(t.Dir.Result(repetition, side), text)
+}
+
+// KeepSource stores a tar of the baseline's source.
+func (r *Run) KeepSource(archive io.Reader) error {
+	file, err := renameio.NewPendingFile(r.Dir.Source(), renameio.WithTempDir(string(r.Dir)))
+	if err != nil {
+		return err
+	}
+	defer file.Cleanup()
+	if _, err := io.Copy(file, archive); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
 }
 
 // KeepArtifact stores a file under a relative name, without its run bit.

@@ -20,7 +20,13 @@ const (
 	GoBench   Name = "gobench"
 	Hyperfine Name = "hyperfine"
 	Criterion Name = "criterion"
+	Pytest    Name = "pytest-benchmark"
+	Google    Name = "google-benchmark"
+	Vitest    Name = "vitest"
 )
+
+// Names lists them for a message.
+const Names = "json, gobench, hyperfine, criterion, pytest-benchmark, google-benchmark and vitest"
 
 // Direction is the way in which a metric improves.
 type Direction string
@@ -44,11 +50,14 @@ type Metric struct {
 	Unit    string    `json:"unit,omitempty"`
 	Better  Direction `json:"better,omitempty"` // if the tool says
 	Samples []float64 `json:"samples"`
+	// Failed is set if the tool says that any run of it failed.
+	Failed bool `json:"failed,omitempty"`
 }
 
 func (n Name) parser() func([]byte) ([]Metric, error) {
 	return map[Name]func([]byte) ([]Metric, error){
 		JSON: parseJSON, GoBench: parseGoBench, Hyperfine: parseHyperfine, Criterion: parseCriterion,
+		Pytest: parsePytest, Google: parseGoogle, Vitest: parseVitest,
 	}[n]
 }
 
@@ -120,6 +129,7 @@ func Extend(earlier, next []Metric) ([]Metric, error) {
 	added := Index(next)
 	for i, m := range earlier {
 		earlier[i].Samples = append(m.Samples, added[m.Name].Samples...)
+		earlier[i].Failed = m.Failed || added[m.Name].Failed
 	}
 	return earlier, nil
 }
@@ -132,6 +142,17 @@ func Covers(have, want []Metric) error {
 			return fmt.Errorf("metric %q is missing", m.Name)
 		} else if found.Unit != m.Unit {
 			return fmt.Errorf("metric %q changed its unit from %q to %q", m.Name, m.Unit, found.Unit)
+		}
+	}
+	return nil
+}
+
+// StillWork fails if a metric has failed that did not before.
+func StillWork(now, before []Metric) error {
+	index := Index(before)
+	for _, m := range now {
+		if was, ok := index[m.Name]; m.Failed && ok && !was.Failed {
+			return fmt.Errorf("the tool reports that %q failed, which it does not in the baseline", m.Name)
 		}
 	}
 	return nil

@@ -46,15 +46,16 @@ func TestRecordedOutputOfTheRealTools(t *testing.T) {
 		want   []string
 	}{
 		{GoBench, read(t, "gobench.txt"), []string{
-			"Parse/small-2 sec/op: 3.804e-07 sec/op",
+			"Parse/small-2 sec/op: 3.804e-07 sec/op lower",
 			"Parse/small-2 B/s: 5.257e+07 B/s higher",
-			"Parse/large-2 sec/op: 4.3167e-05 sec/op",
+			"Parse/large-2 sec/op: 4.3167e-05 sec/op lower",
 			"Parse/large-2 B/s: 4.633e+07 B/s higher",
-			"example.com/sample/a.Shared-2 sec/op: 1.261e-07 sec/op",
-			"Shared-2 rows/s: 1250 rows/s higher",
-			"example.com/sample/b.Shared-2 sec/op: 1.215e-07 sec/op",
+			"example.com/sample/a.Shared-2 sec/op: 1.261e-07 sec/op lower",
+			"Shared-2 rows/s: 1250 rows/s",
+			"example.com/sample/b.Shared-2 sec/op: 1.215e-07 sec/op lower",
 		}},
 		{Hyperfine, read(t, "hyperfine.json"), []string{"nap: 0.018445 sec", "sort /etc/passwd: 0.0053127 sec"}},
+		{Vitest, read(t, "vitest.json"), []string{"sort.bench.js > sort > of 10: 1.614e-06 sec", "sort.bench.js > sort > of 1000: 9.9537e-05 sec"}},
 		// These are the figures that Criterion printed.
 		{Criterion, criterion(t), []string{"parse/numbers/10: 7.3432e-07 sec", "parse/numbers/1000: 6.3923e-05 sec", "slow/new: 0.0050977 sec"}},
 		{JSON, []byte("\ufeff" + `{"metrics": {"b": -2e3, "a\u001b": 1}, "units": {"b": "K"}, "more": []}` + "\r\n"), []string{`a\x1b: 1`, "b: -2000 K"}},
@@ -86,17 +87,6 @@ func TestTheInstalledGo(t *testing.T) {
 	metrics := Index(parse(t, GoBench, out))
 	if len(metrics) != 5 || metrics["Parse B/s"].Better != Higher || !slices.Equal(metrics["Parse metrics/op"].Samples, []float64{7}) {
 		t.Errorf("got %v from:\n%s", metrics, out)
-	}
-}
-
-func TestTheInstalledHyperfine(t *testing.T) {
-	export := filepath.Join(t.TempDir(), "export")
-	if out, err := exec.Command("hyperfine", "--runs=2", "--export-json", export, "-L", "s", "0.05,0.1", "sleep {s}").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	data, _ := os.ReadFile(export)
-	if m := parse(t, Hyperfine, data); len(m) != 2 || m[1].Name != "sleep 0.1" || m[1].Unit != seconds {
-		t.Errorf("got %v from:\n%s", m, data)
 	}
 }
 
@@ -153,7 +143,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(criterion(f))
 	f.Add([]byte(`{"metrics": {"a": 1, "b": NaN}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, format := range []Name{JSON, GoBench, Hyperfine, Criterion} {
+		for _, format := range []Name{JSON, GoBench, Hyperfine, Criterion, Pytest, Google, Vitest} {
 			metrics, _ := format.Parse(data)
 			for _, m := range metrics {
 				if len(m.Samples) != 1 || math.IsNaN(m.Samples[0]-m.Samples[0]) || strings.ContainsAny(m.Name+m.Unit, "\x1b\r\n") {

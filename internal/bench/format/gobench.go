@@ -3,10 +3,13 @@ package format
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"golang.org/x/perf/benchfmt"
 )
+
+var failure = regexp.MustCompile(`--- FAIL: Benchmark(\S+)`)
 
 // parseGoBench names a metric by its benchmark and unit, as in
 // "Parse/small-8 sec/op", with the package in front where two would clash.
@@ -39,15 +42,24 @@ func parseGoBench(data []byte) ([]Metric, error) {
 		return nil, err
 	}
 
+	failed := map[string]bool{}
+	for _, match := range failure.FindAllSubmatch(data, -1) {
+		failed[string(match[1])] = true
+	}
 	var metrics []Metric
 	for _, k := range order {
 		m := Metric{Name: k.name, Unit: k.unit, Samples: samples[k]}
 		if packages[k.name] > 1 {
 			m.Name = k.pkg + "." + k.name
 		}
-		if better := reader.Units().GetBetter(k.unit); better > 0 || better == 0 && strings.HasSuffix(k.unit, "/s") {
+		if better := reader.Units().GetBetter(k.unit); better > 0 {
 			m.Better = Higher
+		} else if better < 0 {
+			m.Better = Lower
 		}
+		// With -count, some runs can fail after others have printed a result.
+		name, _, _ := strings.Cut(k.name, " ")
+		m.Failed = failed[name] || failed[strings.TrimRight(strings.TrimRight(name, "0123456789"), "-")]
 		metrics = append(metrics, m)
 	}
 	return metrics, nil

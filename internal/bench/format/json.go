@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -82,58 +81,4 @@ func malformed(want string, err error) error {
 		err = fmt.Errorf("unexpected %.40s at byte %d", mismatch.Value, mismatch.Offset)
 	}
 	return fmt.Errorf("the result is not %s: %w", want, err)
-}
-
-func parseHyperfine(data []byte) ([]Metric, error) {
-	var export struct {
-		Results []struct {
-			Command string
-			Median  *float64
-		}
-	}
-	if err := json.Unmarshal(data, &export); err != nil {
-		return nil, malformed("hyperfine's JSON export", err)
-	}
-	var metrics []Metric
-	for _, r := range export.Results {
-		metrics = append(metrics, timing(r.Command, r.Median, 1))
-	}
-	return metrics, nil
-}
-
-// parseCriterion reads, for each benchmark, its benchmark.json followed by its
-// estimates.json. It takes the figure that Criterion prints: the slope, or the
-// mean where a slow benchmark was sampled flat and has none.
-func parseCriterion(data []byte) ([]Metric, error) {
-	type estimate struct {
-		Nanoseconds *float64 `json:"point_estimate"`
-	}
-	var metrics []Metric
-	for dec := json.NewDecoder(bytes.NewReader(data)); ; {
-		var b struct {
-			ID          string `json:"full_id"`
-			Slope, Mean estimate
-		}
-		err := dec.Decode(&b)
-		if err == io.EOF {
-			return metrics, nil
-		} else if err == nil {
-			err = dec.Decode(&b)
-		}
-		if err != nil {
-			return nil, malformed("Criterion's benchmark.json and estimates.json", err)
-		}
-		if b.Slope.Nanoseconds == nil {
-			b.Slope = b.Mean
-		}
-		metrics = append(metrics, timing(b.ID, b.Slope.Nanoseconds, 1e9))
-	}
-}
-
-func timing(name string, value *float64, perSecond float64) Metric {
-	m := Metric{Name: name, Unit: seconds}
-	if value != nil {
-		m.Samples = []float64{*value / perSecond}
-	}
-	return m
 }

@@ -1,10 +1,11 @@
 # The runner's side of a trial. It is a shell script so that it runs on any architecture with
 # nothing installed. Paddock puts claim.sh and the plan ahead of it: the variables id, job, out,
-# cache, format, seconds, max_output, max_result, artifact_bytes and artifact_files, and the
-# functions probes, steps and artifacts. It judges nothing, and reports in NUL-ended fields.
+# folder, source_cache, former_cache, format, seconds, max_output, max_result, artifact_bytes and
+# artifact_files, and the functions probes, artifacts, round0 and so on. It judges nothing, and
+# reports in NUL-ended fields. The trial's own source is in source/, and any baseline's in former/.
 #
 #   survey       print the machine's facts and the probes' output
-#   start        run the steps, detached; a second call does nothing
+#   start ROUND  run its steps, detached; a second call does nothing
 #   report WAIT  wait that many seconds for the end, then print the state
 #   cancel       end whatever is running
 
@@ -52,7 +53,7 @@ halt() {
 
 # watch copies a command's output to the log, and is also its clock.
 watch() {
-	room=$((max_output - $(wc -c <"$log")))
+	room=$((max_output - $(wc -c <"$log") + excused))
 	[ $room -gt 0 ] || room=0
 	{ timeout "$seconds" tee -a "$log" || [ $? -ne 124 ] || halt timeout; } |
 		{ [ "$(head -c $((room + 1)) | wc -c)" -le $room ] || halt flood; }
@@ -130,12 +131,25 @@ keep() {
 	done
 }
 
+# expand FOLDER PATTERN keeps what a pattern matches there. ** stands for any number of folders.
+expand() {
+	case $2 in
+	'**') keep "$1" ;;
+	'**'/*)
+		expand "$1" "${2#*/}"
+		for dir in "$1"/*; do [ -L "$dir" ] || [ ! -d "$dir" ] || expand "$dir" "$2"; done
+		;;
+	*/*) for dir in "$1"/${2%%/*}; do [ ! -d "$dir" ] || expand "$dir" "${2#*/}"; done ;;
+	*) keep "$1"/$2 ;;
+	esac
+}
+
 # finish ENDING
 finish() {
 	ending=$1
 	[ "$ending" != halted ] || read -r ending <"$job/halted"
 	rm -f "$job/session"
-	[ ! -d "$job/started" ] || (IFS= && artifacts)
+	[ ! -d "$job/started0" ] || (IFS= && cd "$job/source/$folder" && artifacts)
 	printf %s "$ending" >"$job/ending"
 	exit 0
 }
@@ -144,15 +158,27 @@ finish() {
 enter() {
 	exec 8>>"$job/alive"
 	flock 8
-	cd "$job/source" || exit
-	export PADDOCK_CACHE="$cache" PADDOCK_RESULT="$job/result" CRITERION_HOME="$job/criterion"
+	export PADDOCK_RESULT="$job/result" CRITERION_HOME="$job/criterion"
 }
+
+# turn_to SIDE goes to its folder and cache. What the other side, or an earlier round, has
+# printed does not count against it.
+turn_to() {
+	length=$(wc -c <"$log")
+	eval "printed_$side=$((length - excused))"
+	side=$1
+	eval "excused=\$((length - printed_$side)); export PADDOCK_CACHE=\"\$${side}_cache\""
+	mkdir -p "$PADDOCK_CACHE" && cd "$job/$side/$folder" || finish "exit 1"
+}
+side=none excused=0 printed_source=0 printed_former=0
 
 case $1 in
 survey)
 	claim
 	enter
-	mkdir -p "$cache" "$out/results" && mkfifo "$job/output" "$job/stdout" && : >"$log" || exit
+	mkdir -p "$out/results" && mkfifo "$job/output" "$job/stdout" && : >"$log" || exit
+	turn_to source
+	echo "$id" >"$former_cache.last"
 	chmod 700 "$out"
 	printf '%s\0%s\0' \
 		architecture "$(uname -m)" \
@@ -168,13 +194,16 @@ survey)
 	probes
 	;;
 start)
-	[ ! -d "$job/started" ] || exit 0
+	[ ! -d "$job/started$2" ] || exit 0
 	claim
+	# Another trial may have left its own build in the caches.
+	[ "$2" = 0 ] || [ "$(cat "$former_cache.last")" = "$id" ] || exit 75
 	enter
-	mkdir "$job/started" && exec setsid -f sh "$0" supervise </dev/null >>"$log" 2>&1
+	rm -rf "$job/ending" "$out/artifacts"
+	mkdir "$job/started$2" && exec setsid -f sh "$0" supervise "$2" </dev/null >>"$log" 2>&1
 	;;
 supervise)
-	steps
+	"round$2"
 	finish done
 	;;
 report)

@@ -12,8 +12,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/paddock/paddock/internal/bench/evidence"
 	"github.com/paddock/paddock/internal/bench/runner"
 	"github.com/paddock/paddock/internal/bench/spec"
+	"github.com/paddock/paddock/internal/format/bytesize"
 )
 
 const (
@@ -30,14 +32,47 @@ type Job struct {
 	ID      string
 	Project string // names the cache, which trials of one repository share
 	Spec    spec.Spec
-	Seeds   []uint32
-	Env     []string // NAME=VALUE
-	Runner  runner.Runner
-	Machine runner.Machine
+	Folder  string // of the spec, in which commands start
+	Seed    func(repetition int) uint32
+	// Baseline is set if the trial is the baseline's own. With Pairs, the baseline runs beside it.
+	Baseline bool
+	Pairs    *evidence.Pairs
+	Env      []string // NAME=VALUE
+	Runner   runner.Runner
+	Machine  runner.Machine
 }
 
 // SourceDir is where Send expects the source, inside the folder that it is given.
 func SourceDir(stage string) string { return filepath.Join(stage, "source") }
+
+// BaselineDir is the same for the baseline that runs beside it. The two names have one
+// length, because the length of a path can move a benchmark.
+func BaselineDir(stage string) string { return filepath.Join(stage, "former") }
+
+// Rounds has the number of repetitions at the end of each round.
+func (j Job) Rounds() []int {
+	if j.Pairs != nil {
+		return j.Pairs.Looks
+	}
+	return []int{j.Spec.Repetitions}
+}
+
+// allowance is what each side may print in a round: max_output for every so many repetitions as the spec has.
+func (j Job) allowance(round int) bytesize.Size {
+	ends := append([]int{0}, j.Rounds()...)
+	return j.Spec.MaxOutput * bytesize.Size(1+(ends[round+1]-ends[round]-1)/max(1, j.Spec.Repetitions))
+}
+
+// MaxLog is what the rounds can print together.
+func (j Job) MaxLog() bytesize.Size {
+	all := j.Spec.MaxOutput
+	if j.Pairs != nil {
+		for round := range j.Rounds() {
+			all += 2 * j.allowance(round)
+		}
+	}
+	return all
+}
 
 func (j Job) dir() string { return path.Join(j.Machine.In, j.ID) }
 func (j Job) out() string { return path.Join(j.Machine.Out, j.ID) }
@@ -74,9 +109,9 @@ func (j Job) Survey(ctx context.Context) (Survey, error) {
 	return Survey{slices.Concat(s.Facts, j.Machine.Facts), slices.Concat(j.Machine.Caveats, s.Caveats)}, nil
 }
 
-// Start begins the steps, unless they have begun before, and returns at once.
-func (j Job) Start(ctx context.Context) error {
-	_, err := j.call(ctx, 0, j.verb(j.Env, "start"))
+// Start begins a round's steps, unless they have begun before, and returns at once.
+func (j Job) Start(ctx context.Context, round int) error {
+	_, err := j.call(ctx, 0, j.verb(j.Env, "start", fmt.Sprint(round)))
 	return err
 }
 
@@ -93,7 +128,11 @@ func (j Job) Report(ctx context.Context, wait time.Duration) (Report, error) {
 
 // Limit is the longest that the steps can take, however the runner answers.
 func (j Job) Limit() time.Duration {
-	return time.Duration(len(j.Spec.Setup)+len(j.Spec.Checks)+len(j.Seeds)) * (j.Spec.Timeout.Duration + replyTimeout)
+	steps := len(j.Spec.Setup) + len(j.Spec.Checks) + slices.Max(j.Rounds())
+	if j.Pairs != nil {
+		steps *= 2
+	}
+	return time.Duration(steps) * (j.Spec.Timeout.Duration + replyTimeout)
 }
 
 // Cancel ends the job's processes, if it has any.

@@ -1,15 +1,18 @@
 package harness
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"path"
+	"regexp"
 	"strings"
 
 	"github.com/paddock/paddock/internal/bench/format"
 	"github.com/paddock/paddock/internal/bench/runner"
 	"github.com/paddock/paddock/internal/format/bytesize"
 	"github.com/paddock/paddock/internal/format/printable"
+	"github.com/paddock/paddock/internal/paths"
 )
 
 // Limits on a trial's artifacts.
@@ -31,31 +34,66 @@ func (j Job) script() string {
 	line := func(format string, args ...any) { fmt.Fprintf(&b, format+"\n", args...) }
 	s, quote := j.Spec, runner.Quote
 
-	line("id=%s job=%s out=%s cache=%s", quote(j.ID), quote(j.dir()), quote(j.out()), quote(path.Join(j.Machine.Cache, j.Project)))
+	line("id=%s job=%s out=%s folder=%s", quote(j.ID), quote(j.dir()), quote(j.out()), quote(cmp.Or(j.Folder, ".")))
+	cache := path.Join(j.Machine.Cache, j.Project)
+	line("source_cache=%s former_cache=%s", quote(cache+map[bool]string{false: "-c", true: "-b"}[j.Baseline]), quote(cache+"-b"))
 	line("format=%s seconds=%.3f max_output=%d", quote(string(s.Format)), max(s.Timeout.Seconds(), 0.001), s.MaxOutput)
 	line("max_result=%d artifact_bytes=%d artifact_files=%d", format.MaxSize, MaxArtifactBytes, MaxArtifacts)
-	line("export PADDOCK_SEED=%d", j.Seeds[0])
+	line("export PADDOCK_SEED=%d", j.Seed(0))
 
 	line("probes() { :")
 	for _, args := range s.Probes {
 		line("probe %s", command("probe", args))
 	}
-	line("}\nsteps() {")
-	for _, args := range s.Setup {
-		line("step %s '' %s", title("setup", args), words(args))
+	line("}")
+	done := 0
+	for round, end := range j.Rounds() {
+		line("round%d() {", round)
+		line("max_output=%d", j.allowance(round))
+		if round == 0 {
+			for _, side := range j.sides(true) {
+				line("turn_to %s", side.dir)
+				for _, args := range s.Setup {
+					line("step %s '' %s", title(side.whose+"setup", args), words(args))
+				}
+				for _, args := range s.Checks {
+					line("step %s '' %s", title(side.whose+"check", args), words(args))
+				}
+				if side.results == paths.BenchBaseline && len(s.Setup) > 0 {
+					line("measure 0%s %s; excused=$(wc -c <\"$log\")", side.results, command("the baseline, before the candidate's setup", s.Run))
+				}
+			}
+		}
+		for ; done < end; done++ {
+			for _, side := range j.sides(j.Pairs != nil && j.Pairs.BaselineFirst[done]) {
+				line("turn_to %s; PADDOCK_SEED=%d; measure %d%s %s", side.dir, j.Seed(done), done+1, side.results,
+					command(fmt.Sprintf("%srepetition %d of %d", side.whose, done+1, end), s.Run))
+			}
+		}
+		line("}")
 	}
-	for _, args := range s.Checks {
-		line("step %s '' %s", title("check", args), words(args))
-	}
-	for i, seed := range j.Seeds {
-		line("PADDOCK_SEED=%d; measure %d %s", seed, i+1, command(fmt.Sprintf("repetition %d of %d", i+1, len(j.Seeds)), s.Run))
-	}
-	line("}\nartifacts() { :")
+	line("artifacts() { :")
 	for _, pattern := range s.Artifacts {
-		line("pattern=%s; keep $pattern", quote("./"+path.Clean(pattern)))
+		line("expand . %s", quote(path.Clean(pattern)))
 	}
 	line("}")
 	return b.String() + claimScript + harnessScript
+}
+
+type side struct {
+	dir, whose string
+	results    paths.BenchSide
+}
+
+func (j Job) sides(baselineFirst bool) []side {
+	own, baseline := side{SourceDir(""), "", paths.BenchOwn}, side{BaselineDir(""), "the baseline's ", paths.BenchBaseline}
+	switch {
+	case j.Pairs == nil:
+		return []side{own}
+	case baselineFirst:
+		return []side{baseline, own}
+	}
+	return []side{own, baseline}
 }
 
 func command(kind string, args []string) string { return title(kind, args) + " " + words(args) }
@@ -69,16 +107,16 @@ func title(kind string, args []string) string {
 	return runner.Quote(fmt.Sprintf("%s `%s`", kind, string(text)))
 }
 
-// words quotes arguments. One that is exactly a variable of Paddock's stands for
-// its value, which spares `hyperfine --export-json $PADDOCK_RESULT` a shell.
+// variable matches an argument that stands for a variable of Paddock's, which spares
+// `hyperfine --export-json $PADDOCK_RESULT` a shell.
+var variable = regexp.MustCompile(`^(--?[\w-]+=)?\$PADDOCK_(RESULT|SEED|CACHE)$`)
+
+// words quotes arguments.
 func words(args []string) string {
 	quoted := make([]string, len(args))
 	for i, arg := range args {
-		switch arg {
-		case "$PADDOCK_RESULT", "$PADDOCK_SEED", "$PADDOCK_CACHE":
+		if quoted[i] = runner.Quote(arg); variable.MatchString(arg) {
 			quoted[i] = `"` + arg + `"`
-		default:
-			quoted[i] = runner.Quote(arg)
 		}
 	}
 	return strings.Join(quoted, " ")

@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/paddock/paddock/internal/bench/spec"
+	"github.com/paddock/paddock/internal/format/bytesize"
 	"github.com/paddock/paddock/internal/format/names"
 )
 
@@ -26,15 +27,20 @@ const (
 
 // Profile says where trials run.
 type Profile struct {
-	Name         string `toml:"-" json:"name"`
-	Runner       Kind   `toml:"runner" json:"runner"`
-	Guest        string `toml:"guest,omitempty" json:"guest,omitempty"`
-	Revert       bool   `toml:"revert,omitempty" json:"revert,omitempty"`
-	Host         string `toml:"host,omitempty" json:"host,omitempty"`
-	Root         string `toml:"root,omitempty" json:"root,omitempty"`
-	Unprivileged bool   `toml:"unprivileged,omitempty" json:"unprivileged,omitempty"`
-	Template     string `toml:"template,omitempty" json:"template,omitempty"`
-	KeyEnv       string `toml:"key_env,omitempty" json:"key_env,omitempty"`
+	Name   string `toml:"-" json:"name"`
+	Runner Kind   `toml:"runner" json:"runner"`
+	Guest  string `toml:"guest,omitempty" json:"guest,omitempty"`
+	Revert bool   `toml:"revert,omitempty" json:"revert,omitempty"`
+	// With Image or From in place of Guest, each trial gets a fresh one.
+	Image        string        `toml:"image,omitempty" json:"image,omitempty"`
+	From         string        `toml:"from,omitempty" json:"from,omitempty"`
+	CPUs         int           `toml:"cpus,omitempty" json:"cpus,omitempty"`
+	Memory       bytesize.Size `toml:"memory,omitempty" json:"memory,omitempty"`
+	Host         string        `toml:"host,omitempty" json:"host,omitempty"`
+	Root         string        `toml:"root,omitempty" json:"root,omitempty"`
+	Unprivileged bool          `toml:"unprivileged,omitempty" json:"unprivileged,omitempty"`
+	Template     string        `toml:"template,omitempty" json:"template,omitempty"`
+	KeyEnv       string        `toml:"key_env,omitempty" json:"key_env,omitempty"`
 }
 
 // Where describes the runner in a few words.
@@ -44,6 +50,10 @@ func (p Profile) Where() string {
 		return "this machine"
 	case p.Runner == SSH:
 		return fmt.Sprintf("ssh %s:%s", p.Host, p.Root)
+	case p.Image != "":
+		return "a fresh guest of the image " + p.Image
+	case p.From != "":
+		return "a fresh fork of the guest " + p.From
 	case p.Revert:
 		return fmt.Sprintf("guest %s, reverted before each trial", p.Guest)
 	}
@@ -64,8 +74,12 @@ func (p Profile) Validate(errorf func(key, format string, args ...any) error) er
 		optional bool
 		problem  error
 	}{
-		{"guest", Guest, p.Guest != "", false, names.Check("guest", p.Guest)},
-		{"revert", Guest, p.Revert, true, nil},
+		{"guest", Guest, p.Guest != "", p.Image+p.From != "", names.Check("guest", p.Guest)},
+		{"revert", Guest, p.Revert, true, unless(p.Image+p.From == "", "a fresh guest needs none")},
+		{"image", Guest, p.Image != "", true, unless(p.Guest == "" && isWord(p.Image), "must be an image's name or digest, and takes the place of guest")},
+		{"from", Guest, p.From != "", true, cmp.Or(names.Check("guest", p.From), unless(p.Guest+p.Image == "", "takes the place of guest and image"))},
+		{"cpus", Guest, p.CPUs != 0, true, unless(p.Image != "" && p.CPUs > 0, "goes with image, and must be above zero")},
+		{"memory", Guest, p.Memory != 0, true, unless(p.Image != "" && p.Memory > 0, "goes with image, and must be above zero")},
 		{"host", SSH, p.Host != "", false, unless(isWord(p.Host), "must be one word: an alias from your SSH configuration")},
 		{"root", SSH, p.Root != "", false, unless(!strings.ContainsFunc(p.Root, unicode.IsControl), "must not hold control characters")},
 		{"unprivileged", SSH, p.Unprivileged, true, nil},

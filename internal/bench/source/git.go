@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -33,23 +34,25 @@ func Find(ctx context.Context, dir string) (Repo, error) {
 // Main returns the checkout that r was added to, which is r itself unless r is
 // a linked worktree of a repository that has one.
 func (r Repo) Main(ctx context.Context) (Repo, error) {
-	common, err := r.line(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir")
+	common, err := r.common(ctx)
 	if filepath.Base(common) != ".git" {
 		return r, err
 	}
 	return Repo(filepath.Dir(common)), err
 }
 
-func (r Repo) commit(ctx context.Context, ref string) (string, error) {
-	return r.line(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", ref+"^{commit}")
+// Prefix returns where r, which may be any folder, lies in its worktree: "." at the top.
+func (r Repo) Prefix(ctx context.Context) (string, error) {
+	prefix, err := r.line(ctx, "rev-parse", "--show-prefix")
+	return path.Clean(prefix), err
 }
 
-// submodule returns the repository at path, if one is checked out there.
-func (r Repo) submodule(path string) (Repo, bool) {
-	dir := filepath.Join(string(r), path)
-	_, err := os.Lstat(filepath.Join(dir, ".git"))
-	real, _ := filepath.EvalSymlinks(dir)
-	return Repo(dir), err == nil && real == dir
+func (r Repo) common(ctx context.Context) (string, error) {
+	return r.line(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir")
+}
+
+func (r Repo) commit(ctx context.Context, ref string) (string, error) {
+	return r.line(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", ref+"^{commit}")
 }
 
 func (r Repo) git(ctx context.Context, args ...string) *exec.Cmd {

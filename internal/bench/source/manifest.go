@@ -3,7 +3,6 @@ package source
 import (
 	"crypto/sha256"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -53,17 +52,6 @@ func (m Manifest) Size() (total bytesize.Size) {
 		total += f.Size
 	}
 	return total
-}
-
-// Select returns the files that a pattern matches, or that lie in a folder that one does.
-func (m Manifest) Select(patterns ...string) Manifest {
-	matches := func(name string) bool {
-		return slices.ContainsFunc(patterns, func(pattern string) bool {
-			ok, _ := path.Match(path.Clean(pattern), name)
-			return ok
-		})
-	}
-	return slices.DeleteFunc(slices.Clone(m), func(f File) bool { return !below(f.Path, matches) })
 }
 
 // Changes describes how m differs from before, as in "adds a" and "changes b".

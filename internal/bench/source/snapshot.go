@@ -1,6 +1,7 @@
 package source
 
 import (
+	"archive/tar"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -13,6 +14,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/paddock/paddock/internal/format/bytesize"
 	"github.com/paddock/paddock/internal/paths"
@@ -29,6 +32,27 @@ func (t Tree) Snapshot(ctx context.Context, dest string) (Manifest, error) {
 	})
 }
 
+// Restore is Snapshot for a tar of an earlier one.
+func Restore(ctx context.Context, archive io.Reader, dest string) (Manifest, error) {
+	return gather(ctx, dest, func(visit visitor) error {
+		for members := tar.NewReader(archive); ; {
+			header, err := members.Next()
+			switch {
+			case err == io.EOF:
+				return nil
+			case err != nil:
+			case header.Typeflag == tar.TypeSymlink:
+				err = visit(header.Name, Link, strings.NewReader(header.Linkname))
+			case header.Typeflag == tar.TypeReg:
+				err = visit(header.Name, kindOf(fs.FileMode(header.Mode)), members)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	})
+}
+
 // Dirty reports whether files, a snapshot of the tree, differ from its commit.
 func (t Tree) Dirty(ctx context.Context, files Manifest) (bool, error) {
 	if !t.Worktree || t.Commit == "" {
@@ -41,14 +65,14 @@ func (t Tree) Dirty(ctx context.Context, files Manifest) (bool, error) {
 // ErrNoInput means that a pattern matches nothing.
 var ErrNoInput = errors.New("no such input")
 
-// Inputs is Snapshot for the files of dir that a pattern names, whether git
-// ignores them or not. They replace any that dest has. Links are followed here:
+// Inputs is Snapshot for the files of dir that a pattern names from folder on, whether
+// git ignores them or not. They replace any that dest has. Links are followed here:
 // the user named them, and data often lies on another disk.
-func Inputs(ctx context.Context, dir, pattern, dest string) (Manifest, error) {
+func Inputs(ctx context.Context, dir, folder, pattern, dest string) (Manifest, error) {
 	files := os.DirFS(dir)
-	found, _ := fs.Glob(files, path.Clean(pattern)) // the spec has checked it
+	found, _ := doublestar.Glob(files, path.Join(literal(folder), plain(pattern))) // the spec has checked it
 	if len(found) == 0 {
-		return nil, fmt.Errorf("%w: nothing in %s matches %q", ErrNoInput, dir, pattern)
+		return nil, fmt.Errorf("%w: nothing in %s matches %q", ErrNoInput, path.Join(dir, folder), pattern)
 	}
 	return gather(ctx, dest, func(visit visitor) error {
 		for _, top := range found {

@@ -67,23 +67,25 @@ func (r Repo) walkCommit(ctx context.Context, commit string, visit visitor) erro
 	}
 	defer func() { cancel(); cat.Wait() }()
 
-	answers := bufio.NewReader(out)
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		_, names[i], _ = strings.Cut(entry, "\t")
+	}
+	answers, own := bufio.NewReader(out), r.withLFS(ctx, commit, names, visit)
 	for _, entry := range entries {
 		var mode, objectType, id string
 		var size int64
 		header, name, _ := strings.Cut(entry, "\t")
 		fmt.Sscan(header, &mode, &objectType, &id)
 		if objectType == "commit" {
-			if sub, ok := r.submodule(name); ok {
-				err = sub.walkCommit(ctx, id, visit.under(name))
-			}
+			err = r.walkSubmodule(ctx, name, id, visit)
 		} else {
 			fmt.Fprintln(ask, id)
 			if _, err := fmt.Fscanln(answers, &id, &objectType, &size); err != nil {
 				return errors.Join(ctx.Err(), fmt.Errorf("git cannot read %s of commit %.12s", name, commit))
 			}
 			contents := io.LimitReader(answers, size)
-			err = visit(name, map[string]Kind{"100755": Executable, "120000": Link}[mode], contents)
+			err = own(name, map[string]Kind{"100755": Executable, "120000": Link}[mode], contents)
 			if err == nil {
 				io.Copy(io.Discard, contents)
 				_, err = answers.Discard(1) // fails if git stopped short
@@ -107,7 +109,7 @@ func (r Repo) walkWorktree(ctx context.Context, visit visitor) error {
 	}
 	defer root.Close()
 	slices.Sort(names)
-	links := map[string]bool{}
+	links, own := map[string]bool{}, r.withLFS(ctx, "", slices.Clone(names), visit)
 	for _, name := range slices.Compact(names) {
 		// A trailing slash marks a repository that merely lies inside this one.
 		// Below a link, the index names files of a folder that the link replaced.
@@ -122,6 +124,8 @@ func (r Repo) walkWorktree(ctx context.Context, visit visitor) error {
 		case info.IsDir():
 			if sub, ok := r.submodule(name); ok {
 				err = sub.walkWorktree(ctx, visit.under(name))
+			} else if id := r.gitlink(ctx, name); id != "" { // as in a linked worktree
+				err = r.walkSubmodule(ctx, name, id, visit)
 			}
 		case info.Mode()&fs.ModeSymlink != 0:
 			links[name] = true
@@ -130,7 +134,7 @@ func (r Repo) walkWorktree(ctx context.Context, visit visitor) error {
 				err = visit(name, Link, strings.NewReader(target))
 			}
 		case info.Mode().IsRegular():
-			err = visitFile(root.FS(), name, info.Mode(), visit)
+			err = visitFile(root.FS(), name, info.Mode(), own)
 		}
 		if err != nil {
 			return err
@@ -145,10 +149,14 @@ func visitFile(dir fs.FS, name string, mode fs.FileMode, visit visitor) error {
 		return err
 	}
 	defer f.Close()
+	return visit(name, kindOf(mode), f)
+}
+
+func kindOf(mode fs.FileMode) Kind {
 	if mode&0o100 != 0 {
-		return visit(name, Executable, f)
+		return Executable
 	}
-	return visit(name, Plain, f)
+	return Plain
 }
 
 // below reports whether name, or a folder above it, satisfies is.

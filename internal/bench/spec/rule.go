@@ -18,20 +18,29 @@ type Rule struct {
 	Tolerance *Percentage      `toml:"tolerance" json:"tolerance,omitempty"`
 }
 
-// Judge returns which way is better for m, and its tolerance as a fraction.
-// Each comes from the longest matching pattern that sets it.
-func (s Spec) Judge(m format.Metric) (better format.Direction, tolerance float64) {
-	better, tolerance = cmp.Or(m.Better, format.Lower), DefaultTolerance
+// A Standard is what a metric is judged by.
+type Standard struct {
+	Better    format.Direction
+	Assumed   bool    // nothing says which way is better
+	Tolerance float64 // as a fraction
+}
+
+// StandardFor takes each part from the longest matching pattern that sets it.
+func (s Spec) StandardFor(m format.Metric) Standard {
+	standard := Standard{Tolerance: DefaultTolerance}
+	standard.Better, standard.Assumed = m.Direction()
 	shortFirst := func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }
 	for _, pattern := range slices.SortedFunc(maps.Keys(s.Metrics), shortFirst) {
 		if rule := s.Metrics[pattern]; matches(pattern, m.Name) {
-			better = cmp.Or(rule.Better, better)
+			if rule.Better != "" {
+				standard.Better, standard.Assumed = rule.Better, false
+			}
 			if rule.Tolerance != nil {
-				tolerance = rule.Tolerance.Percent / 100
+				standard.Tolerance = rule.Tolerance.Percent / 100
 			}
 		}
 	}
-	return better, tolerance
+	return standard
 }
 
 // Unmatched returns a pattern that matches none of the metrics, if there is one.

@@ -3,6 +3,7 @@
 package spec
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"io/fs"
@@ -17,20 +18,24 @@ import (
 
 // Spec is a benchmark. A command is a program and its arguments, with no shell.
 type Spec struct {
-	Setup       [][]string      `toml:"setup" json:"setup,omitempty" example:"[['make', 'all']]"`
-	Checks      [][]string      `toml:"checks" json:"checks,omitempty" example:"[['make', 'test']]"`
-	Run         []string        `toml:"run" json:"run" example:"['make', 'bench']"`
-	Format      format.Name     `toml:"format" json:"format"`
-	Repetitions int             `toml:"repetitions" json:"repetitions"`
-	Timeout     Duration        `toml:"timeout" json:"timeout" example:"'20m'"`
-	MaxOutput   bytesize.Size   `toml:"max_output" json:"max_output" example:"'16M'"`
-	Frozen      []string        `toml:"frozen" json:"frozen,omitempty"`
-	Inputs      []string        `toml:"inputs" json:"inputs,omitempty"`
-	Env         []string        `toml:"env" json:"env,omitempty" example:"['HF_TOKEN']"`
-	Artifacts   []string        `toml:"artifacts" json:"artifacts,omitempty"`
-	Probes      [][]string      `toml:"probes" json:"probes,omitempty" example:"[['cc', '--version']]"`
-	Metrics     map[string]Rule `toml:"metrics" json:"metrics,omitempty"`
+	Setup          [][]string      `toml:"setup" json:"setup,omitempty" example:"[['make', 'all']]"`
+	Checks         [][]string      `toml:"checks" json:"checks,omitempty" example:"[['make', 'test']]"`
+	Run            []string        `toml:"run" json:"run" example:"['make', 'bench']"`
+	Format         format.Name     `toml:"format" json:"format"`
+	Repetitions    int             `toml:"repetitions" json:"repetitions"`
+	MaxRepetitions int             `toml:"max_repetitions" json:"max_repetitions,omitempty"`
+	Timeout        Duration        `toml:"timeout" json:"timeout" example:"'20m'"`
+	MaxOutput      bytesize.Size   `toml:"max_output" json:"max_output" example:"'16M'"`
+	Frozen         []string        `toml:"frozen" json:"frozen,omitempty"`
+	Inputs         []string        `toml:"inputs" json:"inputs,omitempty"`
+	Env            []string        `toml:"env" json:"env,omitempty" example:"['HF_TOKEN']"`
+	Artifacts      []string        `toml:"artifacts" json:"artifacts,omitempty"`
+	Probes         [][]string      `toml:"probes" json:"probes,omitempty" example:"[['cc', '--version']]"`
+	Metrics        map[string]Rule `toml:"metrics" json:"metrics,omitempty"`
 }
+
+// MostPairs bounds how often a candidate is measured beside the baseline.
+func (s Spec) MostPairs() int { return cmp.Or(s.MaxRepetitions, min(5*s.Repetitions, maxRepetitions)) }
 
 // Load reads and validates the spec at path, and fills in the defaults.
 func Load(path string) (Spec, error) {

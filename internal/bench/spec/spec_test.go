@@ -49,9 +49,9 @@ func TestMistakesNameTheirLineAndKey(t *testing.T) {
 		"[env]\nTOKEN = 'hunter2'":       `:2: env: found a TOML table, expected a list in square brackets, as in env = ["HF_TOKEN"]`,
 		`inputs = ["~/data"]`:            "must name something inside",
 		`checks = [[]]`:                  ":2: checks: needs a program",
-		`frozen = ["/etc"]`:              ":2: frozen: \"/etc\" must name something inside",
+		`inputs = ["/etc"]`:              ":2: inputs: \"/etc\" must name something inside",
 		`inputs = ["../key"]`:            ":2: inputs: \"../key\" must name something inside",
-		`artifacts = ["**/*.png"]`:       "** is not supported",
+		`max_repetitions = 5`:            "must be from repetitions, which is 6",
 		`frozen = ['benches\a.rs']`:      "use / between folders",
 		`env = ["TOKEN=hunter2"]`:        ":2: env: entry 1 is not the name of a variable",
 		`env = ["PADDOCK_SEED"]`:         "Paddock sets itself",
@@ -90,8 +90,8 @@ func TestTheLongestPatternJudges(t *testing.T) {
 		{format.Metric{Name: "io", Better: format.Higher}, format.Lower, 0.1},
 		{format.Metric{Name: "ios", Better: format.Higher}, format.Higher, 0.1},
 	} {
-		if better, tolerance := s.Judge(c.metric); better != c.better || tolerance != c.tolerance {
-			t.Errorf("%s: %s and %v, want %s and %v", c.metric.Name, better, tolerance, c.better, c.tolerance)
+		if got := s.StandardFor(c.metric); got.Better != c.better || got.Tolerance != c.tolerance {
+			t.Errorf("%s: %s and %v, want %s and %v", c.metric.Name, got.Better, got.Tolerance, c.better, c.tolerance)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/paddock/paddock/internal/bench/format"
+	"github.com/paddock/paddock/internal/bench/source"
 	"github.com/paddock/paddock/internal/format/bytesize"
 	"github.com/paddock/paddock/internal/format/tomlfile"
 )
@@ -36,10 +37,12 @@ func (s Spec) validate(file *tomlfile.File) error {
 	}
 	patterns := func(key string, list []string) {
 		for _, p := range list {
-			_, err := path.Match(p, "")
-			need(err == nil && !strings.ContainsAny(p, "\\\x00"), key, "%q is not a valid pattern: use / between folders, and close each [", p)
-			need(!strings.Contains(p, "**"), key, "%q: ** is not supported, but a folder's name covers all that is in it", p)
-			need(filepath.IsLocal(p) && !strings.HasPrefix(p, "~/") && path.Clean(p) != ".", key, "%q must name something inside the repository, from its top", p)
+			need(source.ValidPattern(p) && !strings.ContainsAny(p, "\\\x00"), key, "%q is not a valid pattern: use / between folders, and close each [", p)
+			inside := p
+			if key == "frozen" {
+				inside = strings.TrimPrefix(strings.TrimPrefix(p, "!"), "/")
+			}
+			need(filepath.IsLocal(inside) && !strings.HasPrefix(p, "~/") && path.Clean(inside) != ".", key, "%q must name something inside the spec's folder, starting from there", p)
 		}
 	}
 
@@ -47,8 +50,10 @@ func (s Spec) validate(file *tomlfile.File) error {
 	commands("checks", s.Checks...)
 	commands("run", s.Run)
 	commands("probes", s.Probes...)
-	need(s.Format.Known(), "format", "%q is not one of json, gobench, hyperfine and criterion", s.Format)
+	need(s.Format.Known(), "format", "%q is not one of %s", s.Format, format.Names)
 	need(s.Repetitions >= 1 && s.Repetitions <= maxRepetitions, "repetitions", "must be from 1 to %d", maxRepetitions)
+	need(s.MaxRepetitions == 0 || s.MaxRepetitions >= s.Repetitions && s.MaxRepetitions <= maxRepetitions,
+		"max_repetitions", "must be from repetitions, which is %d, to %d", s.Repetitions, maxRepetitions)
 	need(s.Timeout.Duration > 0 && s.Timeout.Duration <= maxTimeout, "timeout", "must be more than 0s and at most 7d")
 	need(s.MaxOutput >= bytesize.KiB && s.MaxOutput <= maxOutput, "max_output", `must be from 1 KiB to %s, written with its unit, such as "16M"`, maxOutput)
 	patterns("frozen", s.Frozen)

@@ -17,6 +17,7 @@ import (
 	"github.com/paddock/paddock/internal/advice"
 	"github.com/paddock/paddock/internal/errcode"
 	"github.com/paddock/paddock/internal/format/bytesize"
+	"github.com/paddock/paddock/internal/format/lfs"
 )
 
 // fetch brings all the objects that f leads to into the host's repository, and checks them.
@@ -77,7 +78,7 @@ func (p *pull) fetch(ctx context.Context, f *find) error {
 		if p.unpacked += o.size; o.size > p.MaxSize || p.unpacked > p.MaxSize {
 			return p.tooLarge()
 		}
-		if o.kind == "blob" && o.size < maxPointer {
+		if o.kind == "blob" && o.size < lfs.MaxPointer {
 			small = append(small, o.id)
 		}
 	}

@@ -2,50 +2,26 @@ package repo
 
 import (
 	"archive/tar"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"io"
-	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
+
+	"github.com/paddock/paddock/internal/format/lfs"
 )
 
-// LFS keeps a file's contents in a store beside the repository, under their
-// SHA-256, and commits a pointer to them. Paddock copies from store to store, so
-// that git-lfs never runs on the host for what a guest has sent.
+// Paddock copies LFS's objects from store to store, so that git-lfs never runs on the
+// host for what a guest has sent.
 
-// maxPointer is a size that no pointer reaches.
-const maxPointer = 1024
-
-var pointer = regexp.MustCompile(`(?s)^version https://(?:git-lfs|hawser)\.github\.com/spec/v1\r?\n(?:.*\n)?oid sha256:([0-9a-f]{64})\r?\n`)
-
-// pointsTo returns the object that a file stands for, or "" if it is no pointer.
-func pointsTo(content []byte) string {
-	if m := pointer.FindSubmatch(content); m != nil && len(content) < maxPointer {
-		return string(m[1])
-	}
-	return ""
-}
-
-func (r *repository) lfsStore() string {
-	dir := cmp.Or(r.config["lfs.storage"], "lfs")
-	if !filepath.IsAbs(dir) {
-		dir = filepath.Join(r.common, dir)
-	}
-	return filepath.Join(dir, "objects")
-}
-
-// lfsPath is where a store has an object.
-func lfsPath(oid string) string { return path.Join(oid[:2], oid[2:4], oid) }
+func (r *repository) lfsStore() string { return lfs.Store(r.common, r.config["lfs.storage"]) }
 
 func lfsPaths(oids []string) string {
 	var list strings.Builder
 	for _, oid := range oids {
-		list.WriteString(lfsPath(oid) + "\n")
+		list.WriteString(lfs.Path(oid) + "\n")
 	}
 	return list.String()
 }
@@ -64,7 +40,7 @@ func (c checkout) readLFS(ctx context.Context, store string, oids []string, visi
 	}
 	asked := map[string]string{}
 	for _, oid := range oids {
-		asked[lfsPath(oid)] = oid
+		asked[lfs.Path(oid)] = oid
 	}
 	return pipe(func(w io.Writer) error { return c.archiveLFS(ctx, store, oids, w) }, func(r io.Reader) error {
 		for archive := tar.NewReader(r); ; {
@@ -98,7 +74,7 @@ func (r *repository) lackingLFS(ctx context.Context, blobs []string) ([]string, 
 	var oids []string
 	err := r.readBlobs(ctx, blobs, func(_ int, _ int64, content io.Reader) error {
 		text, err := io.ReadAll(content)
-		oids = append(oids, pointsTo(text))
+		oids = append(oids, lfs.PointsTo(text))
 		return err
 	})
 	if oids = distinct(oids...); err != nil || len(oids) == 0 {
@@ -117,7 +93,7 @@ func (r *repository) storeLFS(ctx context.Context, oid string, content io.Reader
 		err = fmt.Errorf("the guest's LFS object %s does not have the contents that its name stands for", oid)
 	}
 	if err == nil {
-		err = r.run(ctx, nil, nil, sh(`mkdir -p "${2%/*}"; sync "$1"; exec mv "$1" "$2"`, temporary, filepath.Join(r.lfsStore(), lfsPath(oid)))...)
+		err = r.run(ctx, nil, nil, sh(`mkdir -p "${2%/*}"; sync "$1"; exec mv "$1" "$2"`, temporary, filepath.Join(r.lfsStore(), lfs.Path(oid)))...)
 	}
 	if err != nil {
 		r.remove(ctx, temporary)

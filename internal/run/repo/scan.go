@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/paddock/paddock/internal/format/lfs"
 	"github.com/paddock/paddock/internal/secrets"
 )
 
@@ -58,11 +59,11 @@ func (p *push) scan(ctx context.Context, it *parcel, found *findings) error {
 		ids[i] = b.id
 	}
 	large := map[string]string{} // the files' paths, by their LFS objects
-	buffer := bufio.NewReaderSize(nil, maxPointer)
+	buffer := bufio.NewReaderSize(nil, lfs.MaxPointer)
 	err = it.readBlobs(ctx, ids, func(i int, size int64, content io.Reader) error {
 		buffer.Reset(content)
-		start, _ := buffer.Peek(maxPointer)
-		if oid := pointsTo(start); oid != "" {
+		start, _ := buffer.Peek(lfs.MaxPointer)
+		if oid := lfs.PointsTo(start); oid != "" {
 			large[oid] = blobs[i].path
 		}
 		_, err := check(blobs[i].path, size, buffer)

@@ -32,7 +32,7 @@
     images: shown('img').map((e) => e.naturalWidth),
     plots: shown('svg[role=img]').map((svg) => {
       const range = svg.querySelector('.range').getBoundingClientRect()
-      return { dots: [...svg.querySelectorAll('circle')].map(centre), median: centre(svg.querySelector('.median')), from: range.left, to: range.right }
+      return { dots: [...svg.querySelectorAll('circle')].map(centre), rings: [...svg.querySelectorAll('ellipse')].map(centre), median: centre(svg.querySelector('.median')), from: range.left, to: range.right }
     }),
   }
 })()

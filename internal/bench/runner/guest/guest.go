@@ -25,6 +25,7 @@ import (
 	"github.com/paddock/paddock/internal/paths"
 	"github.com/paddock/paddock/internal/secrets"
 	"github.com/paddock/paddock/internal/secrets/ledger"
+	"github.com/paddock/paddock/internal/service"
 	"github.com/paddock/paddock/transfer"
 	"github.com/paddock/paddock/vm"
 )
@@ -83,7 +84,10 @@ func (r *Runner) describe() (runner.Machine, error) {
 // Reset reverts the guest, and describes it as it has come back.
 func (r *Runner) Reset(ctx context.Context) (runner.Machine, error) {
 	r.hangUp()
-	outcome, err := r.guest.Revert(ctx, lifecycle.RevertOptions{})
+	outcome, err := service.Revert.Call(ctx, r.guest, lifecycle.RevertOptions{})
+	if err == nil {
+		r.guest, err = r.guest.Host().Open(r.Files.Name)
+	}
 	if err != nil {
 		return runner.Machine{}, err
 	}
