@@ -51,7 +51,8 @@ func (j Job) script() string {
 		line("round%d() {", round)
 		line("max_output=%d", j.allowance(round))
 		if round == 0 {
-			for _, side := range j.sides(true) {
+			// If a setup installs outside its folder, the candidate's must have the last word.
+			for _, side := range j.sides(len(s.Setup) > 0) {
 				line("turn_to %s", side.dir)
 				for _, args := range s.Setup {
 					line("step %s '' %s", title(side.whose+"setup", args), words(args))
