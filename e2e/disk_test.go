@@ -51,22 +51,7 @@ func TestDisks(t *testing.T) {
 	})
 
 	t.Run("the console works and its log is capped", func(t *testing.T) {
-		console := invocation{}.command(t.Context(), "console", g.Name)
-		terminal, err := pty.Start(console)
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer terminal.Close()
-		var shown screen
-		go io.Copy(&shown, terminal)
-		lab.WaitFor(t, "a root shell", func() bool {
-			fmt.Fprint(terminal, "echo I am $(id -un)\r")
-			return strings.Contains(shown.String(), "I am root")
-		})
-		fmt.Fprint(terminal, "\x1d")
-		if err := console.Wait(); err != nil {
-			t.Errorf("leaving the console: %v", err)
-		}
+		g.wantConsole(t)
 
 		// A serial port is too slow to write the 2 MiB that reach the cap.
 		must(t, "stop", g.Name)
@@ -177,4 +162,23 @@ func TestDisks(t *testing.T) {
 		}
 		wantText(t, must(t, "work", "ls"), g.Name)
 	})
+}
+
+func (g guest) wantConsole(t *testing.T) {
+	console := invocation{}.command(t.Context(), "console", g.Name)
+	terminal, err := pty.Start(console)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer terminal.Close()
+	var shown screen
+	go io.Copy(&shown, terminal)
+	lab.WaitFor(t, "a root shell", func() bool {
+		fmt.Fprint(terminal, "echo I am $(id -un)\r")
+		return strings.Contains(shown.String(), "I am root")
+	})
+	fmt.Fprint(terminal, "\x1d")
+	if err := console.Wait(); err != nil {
+		t.Errorf("leaving the console: %v", err)
+	}
 }

@@ -87,7 +87,7 @@ func TestImportedImagesBecomeGuests(t *testing.T) {
 		wantText(t, asRoot("ulimit -Hn; trap -p INT QUIT; echo and no more"), "524288\nand no more")
 		wantText(t, lab.Operator.Sh(t, "cd %s; paddock ssh-config %s >config; echo ls /t | sftp -F config -b - paddock-%[2]s", t.TempDir(), g.Name), "/t/linked")
 		g.works(t)
-		paddock(t, "image", "rm", "glibc").wantFailure(t, 1, "in use by "+g.Name)
+		paddock(t, "image", "rm", "glibc").wantFailure(t, 1, "in use by ", g.Name)
 	})
 
 	t.Run("musl, with no shell and no accounts", func(t *testing.T) {
@@ -106,6 +106,7 @@ func TestImportedImagesBecomeGuests(t *testing.T) {
 		invocation{}.makeImage(t, "import", "static", "docker-archive:"+file)
 		g := scratchGuest(t, "--image", "static")
 		g.works(t)
+		g.wantConsole(t)
 		// The kernel finds its modules, orphans are reaped, and the server comes back.
 		g.sh(t, `mkdir /l /u /w /m; mount -t overlay -o lowerdir=/l,upperdir=/u,workdir=/w overlay /m
 			orphan=$(sh -c 'sleep 0.1 >/dev/null & echo $!'); while [ -e /proc/$orphan ]; do sleep 0.1; done; echo >/rebooted; echo >/dev/shm/mark`)
