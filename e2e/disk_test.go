@@ -174,8 +174,8 @@ func (g guest) wantConsole(t *testing.T) {
 	var shown screen
 	go io.Copy(&shown, terminal)
 	lab.WaitFor(t, "a root shell", func() bool {
-		fmt.Fprint(terminal, "echo I am $(id -un)\r")
-		return strings.Contains(shown.String(), "I am root")
+		fmt.Fprint(terminal, "echo I am user $(id -u)\r")
+		return strings.Contains(shown.String(), "I am user 0")
 	})
 	fmt.Fprint(terminal, "\x1d")
 	if err := console.Wait(); err != nil {
