@@ -78,20 +78,8 @@ func (a *attempt) keepResults(fetched paths.BenchTrial) error {
 	metrics, err := a.keepSide(fetched, paths.BenchOwn, repetitions)
 	a.trial.Metrics = metrics
 	if baseline := a.run.Baseline(); baseline != nil {
-		beside := baseline.Metrics
-		if pairs := a.trial.Pairs; pairs != nil {
-			if text, err := readHead(fetched.Result(0, paths.BenchBaseline), format.MaxSize+1); err == nil {
-				pairs.Before, _ = a.addResult(nil, text) // whatever is wrong with it is wrong with the others
-			}
-			var errBeside error
-			if beside, errBeside = a.keepSide(fetched, paths.BenchBaseline, repetitions); errBeside == nil {
-				errBeside = format.Covers(beside, baseline.Metrics)
-			}
-			if pairs.Metrics = beside; err == nil && errBeside != nil {
-				err = fmt.Errorf("the baseline, measured beside it: %w", errBeside)
-			}
-		}
-		return cmp.Or(err, format.Covers(metrics, baseline.Metrics), format.StillWork(metrics, beside))
+		beside, errBeside := a.keepBeside(fetched, baseline.Metrics, repetitions)
+		return cmp.Or(err, errBeside, format.Covers(metrics, baseline.Metrics), format.StillWork(metrics, beside))
 	} else if err != nil {
 		return err
 	}
@@ -104,6 +92,22 @@ func (a *attempt) keepResults(fetched paths.BenchTrial) error {
 			"The result has: %.500s", strings.Join(names, ", "))
 	}
 	return nil
+}
+
+// keepBeside returns what a candidate is compared with: the baseline's half of its pairs, or else frozen.
+func (a *attempt) keepBeside(fetched paths.BenchTrial, frozen []format.Metric, repetitions int) (_ []format.Metric, err error) {
+	pairs := a.trial.Pairs
+	if pairs == nil {
+		return frozen, nil
+	}
+	if text, err := readHead(fetched.Result(0, paths.BenchBaseline), format.MaxSize+1); err == nil {
+		pairs.Before, _ = a.addResult(nil, text) // whatever is wrong with it is wrong with the others
+	}
+	pairs.Metrics, err = a.keepSide(fetched, paths.BenchBaseline, repetitions)
+	if err = cmp.Or(err, format.Covers(pairs.Metrics, frozen)); err != nil {
+		return nil, fmt.Errorf("the baseline, measured beside it: %w", err)
+	}
+	return pairs.Metrics, nil
 }
 
 // keepSide stores the tool's output for each repetition, and reads the metrics from it.

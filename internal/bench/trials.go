@@ -149,10 +149,11 @@ func (p *Project) measure(ctx context.Context, run *evidence.Run, trial *evidenc
 	defer release()
 
 	a := p.attempt(run, trial, env, o)
+	if unusable == nil {
+		unusable = p.checkFrozen(run, files)
+	}
 	if unusable != nil {
 		err = a.conclude(unusable)
-	} else if err = p.checkFrozen(run, files); err != nil {
-		err = a.conclude(err)
 	} else {
 		err = a.start(ctx, stage)
 	}

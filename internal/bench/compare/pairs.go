@@ -82,17 +82,21 @@ func (e *Entry) judgePairs(looks []int, frozen []format.Metric) {
 		e.Warnings = append(e.Warnings, fmt.Sprintf("the machine has drifted: the baseline's own %s is up to %s from its frozen record; the pairs are not affected",
 			someOf(drifted), strings.TrimPrefix(percent(most.Drift), "+")))
 	}
+	e.checkPower(looks, len(family))
+}
 
+// checkPower says why the pairs could have missed a regression, if they could. So many metrics vary.
+func (e *Entry) checkPower(looks []int, varying int) {
 	// These would count as regressions for a test that had looked once, and only for the worse.
 	suspect := e.where(func(r Row) bool {
 		return r.Verdict == Inconclusive && !e.Repeat && r.worse() && r.size() > r.Tolerance && r.P <= alpha*2*float64(len(looks))
 	})
 	const remedy = "use a quieter machine, or make a baseline with a higher max_repetitions"
 	n, most := e.Metrics[0].N, slices.Max(looks)
-	switch blind, needed := e.where(Row.mayBeMuchWorse), pairsFor(len(looks)*len(family)); {
+	switch blind, needed := e.where(Row.mayBeMuchWorse), pairsFor(len(looks)*varying); {
 	case most < needed:
 		e.lacksPower("no difference can show in %s: comparing %s needs max_repetitions = %d or more, in a fresh baseline",
-			count(most, "pair"), count(max(1, len(family)), "metric"), pairsFor(mostLooks*max(1, len(family))))
+			count(most, "pair"), count(max(1, varying), "metric"), pairsFor(mostLooks*max(1, varying)))
 	case n < most && len(e.undecided()) > 0:
 		e.lacksPower("it ended after %s, with %s undecided: try it again", count(n, "pair"), someOf(e.undecided()))
 	case len(blind) > 0:

@@ -109,8 +109,9 @@ func (r Repo) walkWorktree(ctx context.Context, visit visitor) error {
 	}
 	defer root.Close()
 	slices.Sort(names)
-	links, own := map[string]bool{}, r.withLFS(ctx, "", slices.Clone(names), visit)
-	for _, name := range slices.Compact(names) {
+	names = slices.Compact(names)
+	links, own := map[string]bool{}, r.withLFS(ctx, "", names, visit)
+	for _, name := range names {
 		// A trailing slash marks a repository that merely lies inside this one.
 		// Below a link, the index names files of a folder that the link replaced.
 		if strings.HasSuffix(name, "/") || below(name, func(dir string) bool { return links[dir] }) {
