@@ -46,7 +46,11 @@ func TestFiles(t *testing.T) {
 			t.Errorf("on a full disk: %v", err)
 		}
 		wantText(t, g.sh(t, "echo $(ls -A /small; cat /small/file)."), "file old.")
-		wantText(t, must(t, "log", g.Name), "write ~/notes/long", "sha256 "+digest, "move /home/user/notes notes", "read notes/long", "read /etc/shadow", "permission denied")
+		require.Get(guest.ChangeMode(ctx, "notes/long", 0o750, user))
+		require.Do(t, guest.DeclareExposed(ctx, "the vault", []byte("hello")))
+		wantText(t, g.sh(t, "ls -l /work/notes"), "-rwxr-x---")
+		wantText(t, must(t, "secret", "exposed", g.Name), "sha256:2cf24dba5fb0", "declared", "the vault")
+		wantText(t, must(t, "log", g.Name), "chmod notes/long", "write ~/notes/long", "sha256 "+digest, "move /home/user/notes notes", "read notes/long", "read /etc/shadow", "permission denied")
 		wantText(t, must(t, "secret", "exposed", g.Name), "GitHub token", "write", "~/notes/long:500001")
 	})
 

@@ -44,6 +44,12 @@ func TestAJobsProcessFromTheLibrary(t *testing.T) {
 	wantText(t, must(t, "log", in.Name, "--kind", "exec"), "SIGKILL")
 	wantText(t, paddock(t, "secret", "exposed", in.Name).Stdout, "input of job "+job.ID())
 
+	once := sandbox.Command{Args: []string{"sh", "-c", "echo ran >>/work/once"}}
+	require.Get(require.Get(g.StartAs(ctx, "0000abcd", once)).Wait(ctx))
+	if _, err := g.StartAs(ctx, "0000abcd", once); !errors.Is(err, sandbox.ErrExists) || strings.Count(in.sh(t, "cat /work/once"), "ran") != 1 {
+		t.Errorf("a second start under one ID gave %v", err)
+	}
+
 	// All of these run at once, since none ends before the last has started.
 	const many = 100
 	var followers sync.WaitGroup

@@ -31,6 +31,9 @@ func (p Policy) DenySet() (DenySet, error) {
 	return set, nil
 }
 
+// Reserved returns the private and special ranges, which are denied on every host.
+func Reserved() DenySet { return slices.Clone(reserved) }
+
 // reserved leaves out the documentation ranges, which lead nowhere.
 var reserved = DenySet{
 	netip.MustParsePrefix("0.0.0.0/8"),        // "this network"

@@ -57,7 +57,7 @@ func (s Store) Build(ctx context.Context, opts BuildOptions) (Image, error) {
 	// The same recipe may be here under another name, or under none. An image
 	// that cannot be read is no match.
 	all, _ := s.List()
-	if i := slices.IndexFunc(all, func(i Image) bool { return i.Recipe == recipe && i.intact() }); i >= 0 && !opts.Refresh {
+	if i := slices.IndexFunc(all, func(i Image) bool { return i.Recipe == recipe && i.VerifyIfTouched() == nil }); i >= 0 && !opts.Refresh {
 		return s.publish(ctx, all[i], name, func(string) {})
 	}
 	b := builder{plan: p, dir: s.buildingDir(), progress: opts.Progress}
@@ -71,7 +71,7 @@ func (s Store) Build(ctx context.Context, opts BuildOptions) (Image, error) {
 // UpToDate returns the image of that name, if it is intact and the same went into it.
 func (s Store) UpToDate(name string, recipe Digest) (Image, bool) {
 	image, err := s.Find(name)
-	return image, err == nil && image.Recipe == recipe && image.intact()
+	return image, err == nil && image.Recipe == recipe && image.VerifyIfTouched() == nil
 }
 
 // beginBuild gives the caller the empty folder for builds, until it calls end.

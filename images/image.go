@@ -110,15 +110,15 @@ func (i Image) Verify() error {
 	return advice.Wrap(fmt.Errorf("image %s is damaged: %w", i.Digest.Short(), err), "%s, then destroy its guests and bring them up again; /work is kept.", again)
 }
 
-// intact is Verify, but trusts files that nothing has touched since the build.
-func (i Image) intact() bool {
+// VerifyIfTouched is Verify, but trusts files that have the size and the time of the build.
+func (i Image) VerifyIfTouched() error {
 	for _, name := range partNames {
 		info, err := os.Stat(filepath.Join(i.dir, name))
 		if err != nil || info.Size() != i.Parts[name].Size || !info.ModTime().Equal(i.Built) {
-			return i.Verify() == nil
+			return i.Verify()
 		}
 	}
-	return true
+	return nil
 }
 
 func readImage(dir string) (Image, error) {

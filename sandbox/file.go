@@ -162,6 +162,18 @@ func (g *Guest) MoveFile(ctx context.Context, from, to string, opts FileOptions)
 	return FileInfo(info), err
 }
 
+// ChangeMode sets the permissions of a file or folder, at most 0o777, and records that
+// in the guest's log. It follows links.
+func (g *Guest) ChangeMode(ctx context.Context, path string, perm fs.FileMode, opts FileOptions) (_ FileInfo, err error) {
+	defer export(ctx, &err)
+	inner, err := g.open()
+	if err != nil {
+		return FileInfo{}, err
+	}
+	info, err := inner.ChangeMode(ctx, client.FileAccess(opts), path, perm)
+	return FileInfo(info), err
+}
+
 // RemoveFile removes a file, or a folder with all that it holds, and records that in
 // the guest's log.
 func (g *Guest) RemoveFile(ctx context.Context, path string, opts FileOptions) (err error) {

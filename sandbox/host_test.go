@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -79,6 +80,7 @@ func TestErrorsHaveCodes(t *testing.T) {
 		only(g.AddSecret(ctx, Secret{Label: "openai"}, "a-made-up-value")), only(g.RemoveSecret(ctx, "openai")),
 		only(g.Secrets(ctx)), only(g.Exposed(ctx)), only(g.Summary(ctx, Filter{})), only(g.Suggest(ctx, time.Time{})), only(g.Check(ctx, checks.Options{})),
 		only(g.Checkpoints(ctx)), only(g.AddCheckpoint(ctx, "a")), g.RemoveCheckpoint(ctx, "a"),
+		only(g.ChangeMode(ctx, "a", 0, FileOptions{})), g.DeclareExposed(ctx, "a", nil),
 	} {
 		wantError(t, err, ErrNoGuest, "absent")
 	}
@@ -86,6 +88,7 @@ func TestErrorsHaveCodes(t *testing.T) {
 	wantError(t, only(g.Up(ctx, UpOptions{})), ErrLibvirt, "libvirtd is not running")
 	wantError(t, only(g.Up(ctx, UpOptions{Config: Config{CPUs: -1}})), ErrInvalid, "cpus: -1")
 	wantError(t, only(g.Exec(ctx, Command{Timeout: -1})), ErrInvalid, "negative")
+	wantError(t, only(g.StartAs(ctx, "../other", Command{Args: []string{"true"}})), ErrInvalid, "an ID is eight")
 	wantError(t, only(g.Forward(ctx, ForwardOptions{})), ErrInvalid, "no port")
 	wantError(t, Secret{Label: "api", Upstream: "http://example.com"}.Validate(), ErrInvalid, "https://")
 
@@ -115,6 +118,16 @@ func TestAnEndedContextIsNamedAsTheCause(t *testing.T) {
 	export(group, &err)
 	if wantError(t, err, ErrCanceled, "no guest"); errors.Is(err, ErrNoGuest) {
 		t.Errorf("another call's code shows in %v", err)
+	}
+}
+
+func TestADiagnosisNamesWhatIsWrong(t *testing.T) {
+	found := must.Get(must.Get(Open(t.Context(), Options{Home: t.TempDir()})).Diagnose(t.Context()))
+	if len(found.Problems) != 1 || !strings.HasPrefix(found.Problems[0].Cause, "libvirt: ") || found.Problems[0].Remedy == "" || found.Accel != "" {
+		t.Errorf("without libvirt: %+v", found)
+	}
+	if !slices.ContainsFunc(found.Warnings, func(p Problem) bool { return p.Cause == "image: there is no image yet" }) {
+		t.Errorf("without an image: %+v", found.Warnings)
 	}
 }
 

@@ -35,6 +35,18 @@ func (g *Guest) Start(ctx context.Context, cmd Command) (_ *Job, err error) {
 	return g.start(ctx, jobs.NewID(), cmd)
 }
 
+// StartAs is [Guest.Start] for a job whose ID the caller chooses: eight of 0-9 and a-f. It
+// fails with [ErrExists] while a job of that ID is kept. So a program that was killed in the
+// call can make it again, and the command runs once.
+func (g *Guest) StartAs(ctx context.Context, id string, cmd Command) (_ *Job, err error) {
+	defer export(ctx, &err)
+	valid, err := jobs.ParseID(id)
+	if err != nil {
+		return nil, errcode.Invalid.Wrap(err)
+	}
+	return g.start(ctx, valid, cmd)
+}
+
 func (g *Guest) start(ctx context.Context, id jobs.ID, cmd Command) (*Job, error) {
 	switch {
 	case len(cmd.Args) == 0:

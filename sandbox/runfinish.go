@@ -7,14 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/paddock/paddock/internal/advice"
 	"github.com/paddock/paddock/internal/errcode"
@@ -242,7 +239,7 @@ func (r *Run) pullFiles(ctx context.Context, record runRecord, report *RunReport
 		return err
 	}
 	report.Out = filepath.Join(record.Top, record.Out)
-	pulled, err := r.guest.Pull(ctx, PullOptions{Dest: report.Out, Links: true})
+	pulled, err := r.guest.Pull(ctx, PullOptions{Dest: report.Out, Links: true, Sync: true})
 	for _, left := range pulled.Skipped {
 		name := path.Join(transfer.Out, printable.Line(left.Path))
 		below, inProject := strings.CutPrefix(name, path.Join(transfer.Out, projectCopy)+"/")
@@ -257,16 +254,7 @@ func (r *Run) pullFiles(ctx context.Context, record runRecord, report *RunReport
 			err = advice.Wrap(fmt.Errorf("%s was not pulled (%s)", name, left.Reason), "Pack it into an archive in the guest, or remove it there.")
 		}
 	}
-	if err != nil {
-		return err
-	}
-	// The guest's copy is about to go.
-	dir, err := os.Open(record.Top)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return unix.Syncfs(int(dir.Fd()))
+	return err
 }
 
 // end removes a guest whose work is safe, and completes the report.

@@ -144,7 +144,7 @@ func newFinding(f secrets.Finding) Finding {
 // Exposure is a credential that has entered a guest, and so is public.
 type Exposure struct {
 	Time time.Time `json:"time"` // when it first came by this way and from this place
-	Via  string    `json:"via"`  // "push", "write", "exec", "recipe" or "bench"
+	Via  string    `json:"via"`  // "push", "write", "exec", "recipe", "bench" or "declared"
 	Finding
 }
 
@@ -158,4 +158,11 @@ func (g *Guest) Exposed(ctx context.Context) (_ []Exposure, err error) {
 	defer export(ctx, &err)
 	all, err := g.named().Exposed()
 	return convert(all, newExposure), err
+}
+
+// DeclareExposed adds a credential to that list, be it one that no scan would find. Call
+// it before the value enters the guest, and send nothing if it fails. The place says where
+// the value is from. Only a fingerprint of the value is kept.
+func (g *Guest) DeclareExposed(ctx context.Context, place string, value []byte) error {
+	return g.use(ctx, func(inner *lifecycle.Guest) error { return inner.DeclareExposed(place, value) })
 }

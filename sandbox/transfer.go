@@ -2,6 +2,9 @@ package sandbox
 
 import (
 	"context"
+	"os"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/paddock/paddock/transfer"
 )
@@ -52,6 +55,9 @@ type PullOptions struct {
 	Links bool
 	// Limits bound what is taken. Past one, the error is [ErrLimit].
 	Limits transfer.Limits
+	// Sync returns only once the files would outlive a crash of the host. Set it if the
+	// guest's copy is about to go.
+	Sync bool
 
 	transfer.Options
 }
@@ -65,10 +71,23 @@ func (g *Guest) Pull(ctx context.Context, opts PullOptions) (_ transfer.Result, 
 	if err != nil {
 		return transfer.Result{}, err
 	}
-	return inner.Pull(ctx, transfer.PullOptions{
+	result, err := inner.Pull(ctx, transfer.PullOptions{
 		Options: g.withProgress(opts.Options, "Pulling"),
 		Dest:    opts.Dest, Paths: opts.Paths, Links: opts.Links, Limits: opts.Limits, Guest: inner.Files.Work(),
 	})
+	if err == nil && opts.Sync && !opts.DryRun {
+		err = syncFilesystem(opts.Dest)
+	}
+	return result, err
+}
+
+func syncFilesystem(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return unix.Syncfs(int(dir.Fd()))
 }
 
 // withProgress sends a transfer's progress to the host's, unless it has its own.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/paddock/paddock/internal/format/printable"
 	"github.com/paddock/paddock/internal/host/doctor"
 	"github.com/paddock/paddock/internal/host/operator"
+	"github.com/paddock/paddock/internal/service"
 )
 
 func newDoctor(a *app) *cobra.Command {
@@ -38,7 +40,7 @@ the unit away again. It deletes no guest, image or /work disk.`,
 				return err
 			}
 			if undo {
-				return doctor.Undo(cmd.Context(), a.wholeHost())
+				return errors.Join(service.End(cmd.Context(), a.home), doctor.Undo(cmd.Context(), a.wholeHost()))
 			}
 			opts.Only = args
 			results, err := doctor.Run(cmd.Context(), a.home, opts)

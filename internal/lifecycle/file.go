@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
 	"strings"
 	"sync"
@@ -183,6 +184,17 @@ func (g *Guest) MoveFile(ctx context.Context, as client.FileAccess, from, to str
 	s, err := g.beginOnFiles(ctx, "move", as, from, to)
 	if err == nil {
 		info, err = s.MoveFile(ctx, as, from, to)
+		s.finish(err)
+	}
+	return info, err
+}
+
+// ChangeMode is client.Conn.ChangeMode, with a record.
+func (g *Guest) ChangeMode(ctx context.Context, as client.FileAccess, path string, perm fs.FileMode) (info client.FileInfo, err error) {
+	s, err := g.beginOnFiles(ctx, "chmod", as, path)
+	if err == nil {
+		s.note("to %o", perm)
+		info, err = s.ChangeMode(ctx, as, path, perm)
 		s.finish(err)
 	}
 	return info, err

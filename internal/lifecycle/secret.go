@@ -13,6 +13,7 @@ import (
 	"github.com/paddock/paddock/internal/advice"
 	"github.com/paddock/paddock/internal/chronicle"
 	"github.com/paddock/paddock/internal/errcode"
+	"github.com/paddock/paddock/internal/secrets"
 	"github.com/paddock/paddock/internal/secrets/budget"
 	"github.com/paddock/paddock/internal/secrets/ledger"
 	"github.com/paddock/paddock/internal/secrets/store"
@@ -185,6 +186,12 @@ func (g *Guest) SecretUse(ctx context.Context) (map[string]budget.Use, error) {
 		err = errSettings
 	}
 	return used, err
+}
+
+// DeclareExposed lists a credential that is about to enter the guest, whatever it looks like.
+func (g *Guest) DeclareExposed(place string, value []byte) error {
+	found := secrets.Finding{Path: shortPath(place), Kind: "declared secret", Fingerprint: secrets.FingerprintOf(value)}
+	return ledger.Expose(g.Files, ledger.ViaDeclared, []secrets.Finding{found})
 }
 
 // Exposed lists the credentials that have entered the guest, also a destroyed one.

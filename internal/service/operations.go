@@ -12,6 +12,7 @@ import (
 	"github.com/paddock/paddock/internal/errcode"
 	"github.com/paddock/paddock/internal/format/names"
 	"github.com/paddock/paddock/internal/format/printable"
+	"github.com/paddock/paddock/internal/host/doctor"
 	"github.com/paddock/paddock/internal/host/operator"
 	"github.com/paddock/paddock/internal/lifecycle"
 	"github.com/paddock/paddock/internal/run/project"
@@ -44,7 +45,8 @@ var (
 	RemoveRules = change("remove-rules", (*lifecycle.Guest).RemoveRules)
 	swapPolicy  = onGuest("swap-policy", swap)
 
-	Consent = onHost("consent", consent)
+	Consent  = onHost("consent", consent)
+	Diagnose = onHost("diagnose", diagnose)
 )
 
 func up(g *lifecycle.Guest, ctx context.Context, opts lifecycle.UpOptions) (lifecycle.Outcome, error) {
@@ -107,6 +109,10 @@ func consent(h lifecycle.Host, ctx context.Context, v project.Version) (None, er
 		return None{}, err
 	}
 	return None{}, project.Consent(ctx, h.Home, h.User().UID, v)
+}
+
+func diagnose(h lifecycle.Host, ctx context.Context, _ None) ([]doctor.Result, error) {
+	return doctor.Run(ctx, h.Home, doctor.Options{Quick: true})
 }
 
 // A policySwap stands for an edit, which cannot go through a socket.

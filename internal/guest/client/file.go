@@ -182,6 +182,11 @@ func (c *Conn) MoveFile(ctx context.Context, as FileAccess, from, to string) (Fi
 	return decodeInfo(c.askAboutFile(ctx, as, wire.FileRequest{Op: wire.MoveFile, Path: from, To: to}, forTree))
 }
 
+// ChangeMode sets the permissions of a file or folder.
+func (c *Conn) ChangeMode(ctx context.Context, as FileAccess, path string, perm fs.FileMode) (FileInfo, error) {
+	return decodeInfo(c.askAboutFile(ctx, as, wire.FileRequest{Op: wire.ChangeMode, Path: path, To: fmt.Sprintf("%o", perm)}, forDisk))
+}
+
 // RemoveFile removes a file, or a folder with all that it holds.
 func (c *Conn) RemoveFile(ctx context.Context, as FileAccess, path string) error {
 	_, err := c.askAboutFile(ctx, as, wire.FileRequest{Op: wire.RemoveFile, Path: path}, forTree)

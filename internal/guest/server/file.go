@@ -95,6 +95,8 @@ func (s *server) answerAboutFile(ctx context.Context, c *fileCall) (err error) {
 		return c.makeFolder(path)
 	case wire.MoveFile:
 		return c.move(path, s.launcher.resolve(c.To, c.user))
+	case wire.ChangeMode:
+		return c.changeMode(path)
 	case wire.RemoveFile:
 		return c.remove(path)
 	case wire.WatchFiles:

@@ -85,6 +85,22 @@ func TestAWriteKeepsLinksOwnersAndModes(t *testing.T) {
 	}
 }
 
+func TestAModeIsChanged(t *testing.T) {
+	f, conn := serveFiles(t)
+	write(t, f.work+"/script", "true")
+	for _, perm := range []fs.FileMode{0, 0o400, 0o777} {
+		if info, err := conn.ChangeMode(t.Context(), asRoot, "script", perm); err != nil || info.Mode != perm {
+			t.Errorf("to %v: got %v, %v", perm, info.Mode, err)
+		}
+	}
+	for path, want := range map[string]errcode.Code{"script": errcode.Invalid, "absent": errcode.NotFound} {
+		perm := map[string]fs.FileMode{"script": 0o755 | fs.ModeSetuid}[path]
+		if _, err := conn.ChangeMode(t.Context(), asRoot, path, perm); errcode.Of(err) != want {
+			t.Errorf("%s: got %v, want %s", path, err, want)
+		}
+	}
+}
+
 func TestAWriteThatIsCutOffLeavesTheOldFile(t *testing.T) {
 	f, _ := serveFiles(t)
 	write(t, f.work+"/alone", "old")
@@ -129,6 +145,7 @@ func TestFilesHaveTheUsersPermissions(t *testing.T) {
 		{"create", func(as client.FileAccess) error { return failure(putFile(t, conn, as, "made/file", "new")) }},
 		{"list", func(as client.FileAccess) error { return failure(conn.ListFiles(ctx, as, "closed", 1)) }},
 		{"watch", func(as client.FileAccess) error { return failure(conn.WatchFiles(ctx, as, "closed", false)) }},
+		{"chmod", func(as client.FileAccess) error { return failure(conn.ChangeMode(ctx, as, "private", 0o640)) }},
 		{"move", func(as client.FileAccess) error { return failure(conn.MoveFile(ctx, as, "private", "moved")) }},
 		{"remove", func(as client.FileAccess) error { return conn.RemoveFile(ctx, as, "moved") }},
 	} {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -59,6 +60,17 @@ func (c *fileCall) remove(path string) error {
 		return err
 	}
 	return c.send(nil)
+}
+
+func (c *fileCall) changeMode(path string) error {
+	perm, err := strconv.ParseUint(c.To, 8, 9)
+	if err != nil {
+		return refusal(unix.EINVAL, "%.20q is not between 0 and 777", c.To)
+	}
+	if err := os.Chmod(path, fs.FileMode(perm)); err != nil {
+		return orMissing(path, err)
+	}
+	return c.sendInfo(path)
 }
 
 func (c *fileCall) move(from, to string) error {

@@ -12,6 +12,7 @@ const (
 	WriteFile  = "write"  // an empty one; then the host sends Pieces; then FileInfo
 	MakeFolder = "mkdir"  // FileInfo
 	MoveFile   = "move"   // FileInfo
+	ChangeMode = "chmod"  // FileInfo; To is the permissions, in octal
 	RemoveFile = "remove" // an empty one
 	WatchFiles = "watch"  // an empty one, and then a FileChange for each
 )

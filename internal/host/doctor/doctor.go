@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/paddock/paddock/images"
 	"github.com/paddock/paddock/internal/advice"
 	"github.com/paddock/paddock/internal/paths"
 )
@@ -41,6 +42,8 @@ type check struct {
 	need string // an earlier check that must not have failed
 	look func(context.Context, paths.Home) (string, error)
 	fix  func(context.Context, paths.Home) error
+	// glance, if set, takes the place of a look that is slow.
+	glance func(context.Context, paths.Home) (string, error)
 }
 
 // A warning is a finding that does not stop guests from running.
@@ -62,7 +65,7 @@ var checks = []check{
 	{id: "rsync", look: rsync},
 	{id: "landlock", look: landlock},
 	{id: "autostart", look: autostart, fix: enableAutostart},
-	{id: "image", look: image},
+	{id: "image", look: imagesBy(images.Image.Verify), glance: imagesBy(images.Image.VerifyIfTouched)},
 }
 
 // IDs lists the checks in the order in which they run.
@@ -77,12 +80,17 @@ func IDs() (ids []string) {
 type Options struct {
 	Only []string // IDs; none means all
 	Fix  bool     // mend what can be mended, and look again
+	// Quick reads no image whose files are as the build left them.
+	Quick bool
 }
 
 // Run examines the host. Without Fix it changes nothing.
 func Run(ctx context.Context, home paths.Home, opts Options) ([]Result, error) {
 	var results []Result
 	for _, c := range checks {
+		if opts.Quick && c.glance != nil {
+			c.look = c.glance
+		}
 		switch {
 		case len(opts.Only) > 0 && !slices.Contains(opts.Only, c.id):
 		case c.root && os.Geteuid() != 0:

@@ -116,10 +116,14 @@ func autostart(ctx context.Context, home paths.Home) (string, error) {
 	return "guests stop with the host, and those with --autostart return", nil
 }
 
-func image(_ context.Context, home paths.Home) (string, error) {
+func imagesBy(verify func(images.Image) error) func(context.Context, paths.Home) (string, error) {
+	return func(_ context.Context, home paths.Home) (string, error) { return judgeImages(home, verify) }
+}
+
+func judgeImages(home paths.Home, verify func(images.Image) error) (string, error) {
 	all, err := images.Store(home.Images()).List()
 	for _, i := range all {
-		err = errors.Join(err, i.Verify())
+		err = errors.Join(err, verify(i))
 	}
 	switch {
 	case err != nil && advice.Of(err) == "":

@@ -30,6 +30,8 @@ const (
 	ViaWrite  Via = "write"
 	ViaRecipe Via = "recipe"
 	ViaBench  Via = "bench"
+	// ViaDeclared is for one that a program knows of, and sends in any way.
+	ViaDeclared Via = "declared"
 )
 
 const ledgerVersion = 1
