@@ -23,20 +23,25 @@ LAB  := $(GO) run ./internal/dev/lab/cmd/lab
 
 # A lab has no network, so images for it are built beforehand in its cache.
 CACHE     := /var/cache/paddock-test
+CLUSTER   := $(CACHE)/cluster
 CACHED    := PADDOCK_HOME=$(CACHE) $(GO) run ./cmd/paddock
 SLOW_TEST := $(GO) test -count=1 -timeout=3h -v -tags=slow ./e2e -run
 
 # The commit of the first release.
 RELEASE := 7ea9e8f
 
-# ./... stops at another go.mod, so each example that is a module is linted by itself.
-MODULES := . $(patsubst %/go.mod,%,$(shell find examples -name go.mod))
+# ./... stops at another go.mod, so each module is linted by itself.
+MODULES := . kubelet $(patsubst %/go.mod,%,$(shell find examples -name go.mod))
 
 .NOTPARALLEL:
-.PHONY: build up demo test test-quick test-arm64 test-host test-dev test-agents test-e2b test-install test-upgrade lint api-check api-record bench install uninstall deb clean help root host-packages test-packages
+.PHONY: build kubelet up demo test test-quick test-arm64 test-host test-dev test-agents test-e2b test-cluster test-install test-upgrade lint api-check api-record bench bench-cluster install uninstall deb deb-kubelet clean help root host-packages test-packages
 
 build: ## Build bin/paddock
 	$(GO) build -o bin/paddock ./cmd/paddock
+	@scripts/give-back bin
+
+kubelet: ## Build bin/paddock-kubelet
+	$(GO) -C kubelet build -o ../bin/paddock-kubelet ./cmd/paddock-kubelet
 	@scripts/give-back bin
 
 up: host-packages build ## Set this host up, start a guest called default, and check it
@@ -56,6 +61,7 @@ test: test-packages ## Run all the tests, with the race detector where there are
 # The longest of these mostly wait, so many run at once.
 test-quick: test-packages ## Run the tests that boot no guest
 	$(TOOL) gotestsum --format=pkgname-and-test-fails -- -count=1 -p=12 $$(scripts/list-tests quick)
+	$(GO) -C kubelet test -count=1 ./...
 
 test-arm64: test-packages ## Boot an arm64 guest and check it (slow)
 	@scripts/install-packages scripts/packages/foreign.txt scripts/packages/host-arm64.txt
@@ -77,6 +83,12 @@ test-agents: test-packages ## Build the agents image, and run its Claude Code, C
 
 test-e2b: test-packages ## Run E2B's own SDK suite, from its checkout in E2B=DIR, against paddock serve (slow)
 	E2B='$(abspath $(E2B))' $(SLOW_TEST) TestE2B
+
+test-cluster: test-packages ## Run paddock-kubelet with a real Kubernetes control plane and two nodes (slow)
+	@scripts/install-cluster $(CLUSTER)
+	CGO_ENABLED=1 $(GO) -C kubelet build -race -o $(CLUSTER)/bin/ ./cmd/paddock-kubelet
+	packaging/deb --kubelet $(CLUSTER)/dist $(ARCH)
+	$(GO) -C kubelet test -count=1 -timeout=2h -v -tags=slow ./e2e
 
 test-install: test-packages ## Run the main job after make up, make install and go install
 	$(GO) mod download
@@ -104,6 +116,11 @@ api-record: ## At a release: record its packages, commands, flags and JSON field
 bench: test-packages ## Measure Paddock beside stock tools, in the lab
 	$(GO) run ./internal/dev/speed
 
+bench-cluster: test-packages ## Measure Pods beside the same tasks by the commands, in the lab
+	@scripts/install-cluster $(CLUSTER)
+	$(GO) -C kubelet build -o $(CLUSTER)/bin/ ./cmd/paddock-kubelet
+	$(GO) -C kubelet test -timeout=2h -v -tags=slow ./e2e -run - -bench . -benchtime 1x
+
 install: ## Install under PREFIX (/usr/local), with units, completions and man pages
 	packaging/install
 
@@ -111,8 +128,13 @@ uninstall: ## Stop guests, undo changes to the host, and remove that again; /wor
 	packaging/uninstall
 
 deb: ## Make Debian packages for amd64 and arm64 in dist/
-	rm -f dist/*.deb
+	rm -f dist/paddock_*.deb
 	packaging/deb dist amd64 arm64
+	@scripts/give-back dist
+
+deb-kubelet: ## The same for paddock-kubelet
+	rm -f dist/paddock-kubelet_*.deb
+	packaging/deb --kubelet dist amd64 arm64
 	@scripts/give-back dist
 
 clean: ## Remove what was built in the checkout
