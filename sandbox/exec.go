@@ -17,6 +17,9 @@ type Command struct {
 	User string   // if empty, an imported image's user, or else root
 	Dir  string   // absolute, or below the default: an imported image's folder, or else /work
 	Env  []string // KEY=VALUE, added to a login's environment
+	// Private are values in Args that the guest's log is to leave out, as it does those
+	// that look like credentials.
+	Private []string
 
 	// A nil stream is empty, or discarded. Stdout and Stderr may be the same
 	// writer. Exec does not wait for Stdin to end, so a Read of it may still be
@@ -71,7 +74,7 @@ func (g *Guest) Exec(ctx context.Context, cmd Command) (status int, err error) {
 		return 0, err
 	}
 	opts := lifecycle.ExecOptions{Timeout: cmd.Timeout, Command: client.Command{
-		Args: cmd.Args, User: cmd.User, Dir: cmd.Dir, Env: cmd.Env, Stdin: cmd.Stdin, Stdout: cmd.Stdout, Stderr: cmd.Stderr,
+		Args: cmd.Args, User: cmd.User, Dir: cmd.Dir, Env: cmd.Env, Private: cmd.Private, Stdin: cmd.Stdin, Stdout: cmd.Stdout, Stderr: cmd.Stderr,
 	}}
 	if t := cmd.Terminal; t != nil {
 		sizes, done := make(chan client.Size), make(chan struct{})

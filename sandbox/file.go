@@ -17,7 +17,7 @@ import (
 // and [ErrLimit] if the guest's disk is full.
 type FileOptions struct {
 	// User is the account in the guest whose permissions apply, and who owns what is
-	// made. It is root if empty.
+	// made. If empty, it is an imported image's user, or else root.
 	User string
 	// Privileged applies root's permissions instead. User still owns what is made.
 	Privileged bool

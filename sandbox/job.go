@@ -64,7 +64,7 @@ func (g *Guest) start(ctx context.Context, id jobs.ID, cmd Command) (*Job, error
 	if err != nil {
 		return nil, err
 	}
-	request := client.Command{Args: cmd.Args, User: cmd.User, Dir: cmd.Dir, Env: cmd.Env, Stdin: cmd.Stdin, OpenInput: cmd.OpenInput, Tag: cmd.Tag}
+	request := client.Command{Args: cmd.Args, User: cmd.User, Dir: cmd.Dir, Env: cmd.Env, Private: cmd.Private, Stdin: cmd.Stdin, OpenInput: cmd.OpenInput, Tag: cmd.Tag}
 	if t := cmd.Terminal; t != nil {
 		request.Terminal = &client.Terminal{Term: t.Term, Size: client.Size(t.Size)}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/paddock/paddock/firewall"
 	"github.com/paddock/paddock/internal/format/bytesize"
 	"github.com/paddock/paddock/internal/host/users"
+	"github.com/paddock/paddock/internal/lifecycle"
 	"github.com/paddock/paddock/internal/service"
 	"github.com/paddock/paddock/internal/settings"
 )
@@ -20,6 +21,10 @@ type Quota struct {
 	Memory Size `json:"memory"`
 	Disk   Size `json:"disk"` // the sizes of roots and of /work, and what checkpoints take
 }
+
+// MaxNames is how many names a user can hold. A guest's name is held until it is purged,
+// or its records have had their time.
+const MaxNames = lifecycle.MaxNames
 
 // Grant is what root lets a user do. In [Host.AddUser], a field that is zero or nil
 // stays as it was, or takes its default if the user is new.

@@ -102,7 +102,7 @@ func describe(cmd client.Command) chronicle.Record {
 		record.Action = "shell"
 	}
 	for _, arg := range cmd.Args {
-		record.Args = append(record.Args, secrets.Redact(arg))
+		record.Args = append(record.Args, secrets.Redact(arg, cmd.Private...))
 	}
 	var details []string
 	if cmd.User != "" {

@@ -15,9 +15,9 @@ import (
 	"github.com/paddock/paddock/internal/settings"
 )
 
-// maxNames bounds the names that one user holds. Those of which only records are
+// MaxNames bounds the names that one user holds. Those of which only records are
 // left count for nothing else.
-const maxNames = 10_000
+const MaxNames = 10_000
 
 // Usage adds up what counts against a user's quota.
 func (h Host) Usage(uid int) (used users.Quota, _ error) {
@@ -80,8 +80,8 @@ func (g *lockedGuest) admitUse(ctx context.Context, more users.Quota) error {
 		return err
 	}
 	held, err := users.Held(g.Files.Home, grant.User.UID)
-	if len(held) >= maxNames && (more.Guests > 0 || users.Holder(g.Files) == 0) {
-		return advice.Wrap(errcode.Limit.Errorf("%s holds %d names, and the limit is %d", grant.User.Name, len(held), maxNames), "Purge guests that are destroyed.")
+	if len(held) >= MaxNames && (more.Guests > 0 || users.Holder(g.Files) == 0) {
+		return advice.Wrap(errcode.Limit.Errorf("%s holds %d names, and the limit is %d", grant.User.Name, len(held), MaxNames), "Purge guests that are destroyed.")
 	}
 	used, errUsage := g.host.Usage(grant.User.UID)
 	return cmp.Or(err, errUsage, grant.Admit(used, more))

@@ -143,7 +143,18 @@ func detect(text []byte, detectors []detector) []match {
 
 // Redact returns s with each credential in it replaced by its fingerprint, for
 // text such as a command line that is about to be recorded.
-func Redact(s string) string {
+// It does the same for the known ones, whatever they look like.
+func Redact(s string, known ...string) string {
+	if len(known) > 0 {
+		var pairs []string
+		// The longest comes first, since it may begin with another.
+		for _, value := range slices.SortedFunc(slices.Values(known), func(a, b string) int { return len(b) - len(a) }) {
+			if value != "" {
+				pairs = append(pairs, value, "["+string(FingerprintOf([]byte(value)))+"]")
+			}
+		}
+		s = strings.NewReplacer(pairs...).Replace(s)
+	}
 	for _, m := range detect([]byte(s), []detector{tokens, privateKeys, urlPasswords(anyPassword), variables}) {
 		s = strings.ReplaceAll(s, string(m.value), "["+string(FingerprintOf(m.value))+"]")
 	}

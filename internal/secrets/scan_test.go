@@ -255,3 +255,10 @@ func BenchmarkScan(b *testing.B) {
 		})
 	}
 }
+
+func TestKnownValuesAreRedacted(t *testing.T) {
+	want := "--pw=[" + FingerprintOf([]byte("a hello")) + "] [" + FingerprintOf([]byte("a")) + "]"
+	if got := Redact("--pw=a hello a", "", "a", "a hello"); got != string(want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -55,7 +55,7 @@ func BenchmarkFirstOutput(b *testing.B) {
 	pods := client.CoreV1().Pods(s.name)
 	asPod := func() time.Duration {
 		name := lab.UniqueName("p")
-		changes := must.Get(pods.Watch(b.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + name}))
+		changes := must.Get(pods.Watch(b.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + name, ResourceVersion: "0"}))
 		defer changes.Stop()
 		began := time.Now()
 		p := s.pod(name, alice, "", "container: {command: [echo, hello]}")

@@ -4,10 +4,15 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
+	"net/netip"
 	"os"
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,8 +25,23 @@ import (
 	"github.com/paddock/paddock/internal/dev/must"
 )
 
-// gated counts its runs, and ends once the test has opened its gate.
-const gated = `echo run >>/work/out/runs; echo began; until test -e /run/gate; do sleep 0.1; done; echo ended; exit 5`
+// counted tells the lab's Internet of each run, where no end of a guest can undo that.
+const counted = `curl -fsS http://www.example.com:8080/$HOSTNAME >/work/out/run`
+
+var runs sync.Map // by the Pod's name, of *atomic.Int32
+
+func countRuns(t *testing.T) {
+	runs.Clear()
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		count, _ := runs.LoadOrStore(path.Base(r.URL.Path), new(atomic.Int32))
+		fmt.Fprint(w, count.(*atomic.Int32).Add(1))
+	})}
+	go server.Serve(must.Get(lab.Internet.Listen(netip.AddrPortFrom(lab.Internet.Addr, 8080).String())))
+	t.Cleanup(func() { server.Close() })
+}
+
+// gated ends once the test has opened its gate.
+const gated = counted + `; echo began; until test -e /run/gate; do sleep 0.1; done; echo ended; exit 5`
 
 func openGate(t *testing.T, guest string) {
 	paddock(t, "exec", guest, "--", "touch", "/run/gate")
@@ -30,12 +50,14 @@ func openGate(t *testing.T, guest string) {
 
 func (p pod) ranOnce(on *node) {
 	p.t.Helper()
-	if runs := p.results(on)("out/runs"); runs != "run\n" {
-		p.t.Errorf("%s has run %q", p.name, runs)
+	count, _ := runs.LoadOrStore(p.name, new(atomic.Int32))
+	if all, which := count.(*atomic.Int32).Load(), p.results(on)("out/run"); all != 1 || which != "1" {
+		p.t.Errorf("%s has run %d times, and its results are of run %q", p.name, all, which)
 	}
 }
 
 func TestARestartedKubeletAdoptsItsGuests(t *testing.T) {
+	countRuns(t)
 	s := newSpace(t)
 	running := s.pod("running", alice, gated, "container: {env: [{name: GREETING, value: hello}]}").prints("began")
 	ending, deleted := s.pod("ending", alice, gated).prints("began"), s.pod("deleted", alice, gated).prints("began")
@@ -66,13 +88,13 @@ func TestARestartedKubeletAdoptsItsGuests(t *testing.T) {
 }
 
 func TestAKubeletThatIsKilledAtAnyPointRunsNoTaskTwice(t *testing.T) {
+	countRuns(t)
 	s := newSpace(t)
-	const script = "echo run >>/work/out/runs"
 	began := time.Now()
-	s.pod("whole", alice, script).exits(0, "Completed")
+	s.pod("whole", alice, counted).exits(0, "Completed")
 	whole := time.Since(began)
 	for tenth := range 10 {
-		p := s.pod(fmt.Sprint("killed-", tenth), alice, script)
+		p := s.pod(fmt.Sprint("killed-", tenth), alice, counted)
 		time.Sleep(whole * time.Duration(tenth+1) / 10)
 		alice.kill()
 		alice.start()
@@ -82,6 +104,7 @@ func TestAKubeletThatIsKilledAtAnyPointRunsNoTaskTwice(t *testing.T) {
 }
 
 func TestGuestsGoOnWithoutTheAPIServer(t *testing.T) {
+	countRuns(t)
 	s := newSpace(t)
 	stays, ends := s.pod("stays", alice, gated).prints("began"), s.pod("ends", alice, gated).prints("began")
 	staying, ending := stays.guest(), ends.guest()
@@ -103,6 +126,17 @@ func TestGuestsGoOnWithoutTheAPIServer(t *testing.T) {
 	waitFor(t, "the nodes", func() bool {
 		return alice.ready().Status == corev1.ConditionTrue && bob.ready().Status == corev1.ConditionTrue
 	})
+}
+
+func TestADeadlineHoldsWithNoKubelet(t *testing.T) {
+	s := newSpace(t)
+	s.pod("first", alice, "true").exits(0, "Completed") // so that the next has its snapshot
+	p := s.pod("late", alice, "echo kept >/work/out/last; "+idle, "spec: {activeDeadlineSeconds: 20, terminationGracePeriodSeconds: 1}").prints("began")
+	alice.kill()
+	wantFailure(t, exec.Command("paddock", "job", "wait", p.guest()), 255, "stop")
+	alice.start()
+	p.isRefused("DeadlineExceeded")
+	wantText(t, p.results(alice)("out/last"), "kept")
 }
 
 func TestAJobFinishesWhenANodeDies(t *testing.T) {

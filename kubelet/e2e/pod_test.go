@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -68,7 +69,9 @@ container:
   env: [{name: STAYS, valueFrom: {configMapKeyRef: {name: c, key: stays}}}]
   volumeMounts: [{name: c, mountPath: /c}, {name: c, mountPath: /fixed, subPath: stays}]
 spec: {volumes: [{name: c, configMap: {name: c}}]}`).prints("began")
+	alice.kill() // the next has to know what this one has put there
 	s.kubectl("patch", "configmap", "c", "-p", `{"data": {"stays": "new", "goes": null}}`)
+	alice.start()
 	p.exits(0, "Completed")
 	wantText(t, p.logs(), "\nstays old old\n")
 }
@@ -127,6 +130,7 @@ func TestAPodIsEndedInGoodOrder(t *testing.T) {
 		time.Sleep(4 * time.Second)
 		s.kubectl("delete", "pod", p.name)
 		wantText(t, p.results(alice)("out/last")+p.results(alice)("result.json"), "kept", "no exit code of its own")
+		p.event("Forced")
 	})
 }
 
@@ -143,15 +147,33 @@ func TestAPodThatBreaksItsGuest(t *testing.T) {
 	wrecker.exits(0, "Completed")
 	wantText(t, wrecker.results(alice)("out/last"), "kept")
 	absent.exits(127, "Error")
+
+	spoiler := s.pod("spoiler", alice, `echo kept >/work/out/last; sync; fsfreeze -f /work; dd if=/dev/zero of=/dev/vdb bs=4k count=1 oflag=direct; echo o >/proc/sysrq-trigger; sleep 1000`)
+	wantText(t, spoiler.ends(corev1.PodFailed).Message, "stays on the node")
+	paddock(t, "work", "rm", spoiler.guest(), "--yes")
 }
 
 func TestResultsAreKeptForTheirTime(t *testing.T) {
 	s := newSpace(t)
-	p := s.pod("linker", alice, `echo kept >/work/out/plain; ln -s /etc/passwd /work/out/link`)
-	wantText(t, p.ends(corev1.PodSucceeded).Message+p.event("ResultsLeft"), "link was not pulled", p.guest())
+	linker := s.pod("linker", alice, `cd /work/out; echo kept >plain; ln -s plain near; ln -s /etc/passwd far`)
+	linker.exits(0, "Completed")
+	wantText(t, linker.event("LinksDropped")+linker.results(alice)("out/near"), ": far\nkept")
+	sparse := s.pod("sparse", alice, "truncate -s 2G /work/out/large", "container: {resources: {limits: {ephemeral-storage: 1Gi}}}")
+	wantText(t, sparse.ends(corev1.PodSucceeded).Message, "1 GiB")
+
+	p := s.pod("left", alice, `cd /work/out; echo kept >plain; mkdir .git; echo stays >.git/HEAD`, "container: {resources: {limits: {ephemeral-storage: 200Gi}}}")
+	wantText(t, p.ends(corev1.PodSucceeded).Message+p.event("ResultsLeft"), ".git was not pulled", p.guest())
 	wantText(t, p.results(alice)("out/plain"), "kept")
-	wantText(t, paddock(t, "work", "ls"), p.guest())
-	paddock(t, "log", p.guest())
+	if disks := paddock(t, "work", "ls"); strings.Contains(disks, linker.guest()) {
+		t.Errorf("a link keeps a disk: %s", disks)
+	}
+	output(t, alice.command("paddock", "up", p.guest(), "--cpus", "1", "--memory", "1G"))
+	wantText(t, output(t, alice.command("paddock", "exec", p.guest(), "--", "cat", "out/.git/HEAD")), "stays")
+	output(t, alice.command("paddock", "destroy", p.guest(), "--yes"))
+	isPressed := func() bool {
+		return slices.ContainsFunc(alice.get().Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeDiskPressure })
+	}
+	waitFor(t, "the node to take no more", isPressed)
 
 	alice.restart(t, "--keep", "1s")
 	waitFor(t, "the results to go", func() bool {
@@ -162,6 +184,7 @@ func TestResultsAreKeptForTheirTime(t *testing.T) {
 	if left := paddock(t, "work", "ls"); strings.Contains(left, p.guest()) {
 		t.Errorf("/work is left: %s", left)
 	}
+	waitFor(t, "the node to take Pods again", func() bool { return !isPressed() })
 }
 
 func TestWhatIsNotSupportedIsNamed(t *testing.T) {
@@ -208,7 +231,9 @@ func TestAnImageComesOnlyFromANamedRegistry(t *testing.T) {
 	wantText(t, p.logs()+p.container().ImageID, "65532:65533 /srv/app hello from musl", "@sha256:")
 	never.exits(0, "Completed")
 
-	p = with(named, "container: {env: [{name: GREETING, value: mine}], workingDir: /tmp, securityContext: {runAsUser: 7, runAsGroup: 8, runAsNonRoot: true}}")
+	s.kubectl("create", "configmap", "c", "--from-literal=a=b")
+	p = with(named, `{spec: {volumes: [{name: e, emptyDir: {}}, {name: c, configMap: {name: c, defaultMode: 0400}}]},
+  container: {volumeMounts: [{name: e, mountPath: /tmp}, {name: c, mountPath: /c}]}}`, "container: {env: [{name: GREETING, value: mine}], workingDir: /tmp, securityContext: {runAsUser: 7, runAsGroup: 8, runAsNonRoot: true}}")
 	p.exits(0, "Completed")
 	wantText(t, p.logs(), "7:8 /tmp mine")
 	if pulls := p.events("Pulling"); len(pulls) > 0 {

@@ -145,7 +145,7 @@ func TestASecretIsLentOrListed(t *testing.T) {
 	const lend = `{metadata: {annotations: {paddock/lend: model, paddock/allow: ''}},
   spec: {volumes: [{name: m, secret: {secretName: model}}, {name: p, secret: {secretName: plain, defaultMode: 0400, items: [{key: shape, path: shape}]}}]}}`
 
-	p := s.pod("task", alice, idle, lend, `container: {env: [{name: COLOUR, valueFrom: {secretKeyRef: {name: plain, key: colour}}}], volumeMounts: [{name: p, mountPath: /p}]}`).prints("began")
+	p := s.pod("task", alice, idle, lend, `container: {args: [bash, "$(COLOUR)"], env: [{name: COLOUR, valueFrom: {secretKeyRef: {name: plain, key: colour}}}], volumeMounts: [{name: p, mountPath: /p}]}`).prints("began")
 	wantText(t, p.sh(`curl -sS $MODEL/; echo $COLOUR; ls -l /p; cat /p/shape`), answer(lent), plain, "-r--------", "round")
 	// All of the guest's memory is in the file that a suspend makes.
 	paddock(t, "suspend", p.guest())
@@ -157,6 +157,9 @@ func TestASecretIsLentOrListed(t *testing.T) {
 		t.Errorf("the kubelet has stored a Secret: %s", found)
 	}
 	paddock(t, "up", p.guest())
+	if records := paddock(t, "log", p.guest()) + paddock(t, "job", "ls", p.guest(), "--json"); strings.Contains(records, plain) {
+		t.Errorf("an argument has brought a Secret into the records:\n%s", records)
+	}
 
 	s.kubectl("patch", "secret", "model", "-p", `{"stringData": {"value": "`+renewed+`"}}`)
 	waitFor(t, "the new key", func() bool { return p.sh(`curl -sS $MODEL/`) == answer(renewed) })
@@ -166,10 +169,18 @@ func TestASecretIsLentOrListed(t *testing.T) {
 		t.Errorf("what was lent is listed: %s", exposed)
 	}
 	wantText(t, p.event("SecretExposed"), "plain, key colour")
+
+	s.kubectl("create", "secret", "generic", "second", "--from-literal=value="+lent, "--from-literal=upstream=https://api.example.com", "--from-literal=url-env=MODEL")
+	s.pod("clash", alice, "true", annotated("paddock/lend: 'model, second'"),
+		"spec: {volumes: [{name: a, secret: {secretName: model}}, {name: b, secret: {secretName: second}}]}").isRefused("Invalid", "MODEL")
+	s.pod("both", alice, "true", lend, "container: {volumeMounts: [{name: m, mountPath: /m}]}").isRefused("Invalid", "is to be lent")
+
+	url := strings.TrimSpace(p.sh("echo $MODEL"))
+	s.kubectl("delete", "secret", "model")
+	waitFor(t, "the loan's end", func() bool { return p.sh("curl -sS "+url+"/") != answer(renewed) })
 	s.kubectl("delete", "pod", p.name)
 	wantText(t, p.results(alice)("result.json"), "plain, key colour", `"model"`)
 
-	s.pod("both", alice, "true", lend, "container: {volumeMounts: [{name: m, mountPath: /m}]}").isRefused("Invalid", "is to be lent")
 	s.pod("token", alice, "true", `{spec: {volumes: [{name: t, projected: {sources: [{serviceAccountToken: {path: t}}]}}]},
   container: {volumeMounts: [{name: t, mountPath: /t}]}}`).isRefused("Unsupported", "serviceAccountToken")
 }

@@ -22,6 +22,9 @@ type Command struct {
 	Dir  string   // /work if empty, or the user's home while /work is missing
 	Env  []string // KEY=VALUE, added to a login's environment
 
+	// Private are values that no record of Args may hold.
+	Private []string
+
 	// Setting is for Paddock's own commands. Without one, the command gets a login's.
 	Setting wire.Setting
 

@@ -62,10 +62,13 @@ func run(ctx context.Context, o options) error {
 	defer lock.Close()
 
 	addresses := cluster.NewWatcher(client, host, apiServer.Hostname())
-	self := &node.Node{Name: o.name, Address: netip.AddrPortFrom(o.address, o.port), Version: version(), Host: host, Client: client, Cluster: addresses}
 	manager := &pods.Manager{
 		Node: o.name, Address: o.address, Host: host, Client: client, Events: newRecorder(ctx, client, o.name), Cluster: addresses,
 		Registries: o.registries, Dir: filepath.Join(o.dir, "pods"), Keep: o.keep, Refresh: o.refresh,
+	}
+	self := &node.Node{
+		Name: o.name, Address: netip.AddrPortFrom(o.address, o.port), Version: version(), Host: host, Client: client, Cluster: addresses,
+		Pressure: manager.Pressure,
 	}
 	authority, errAuthority := o.authority(config)
 	certificate, errCertificate := o.certificate()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"time"
@@ -31,16 +32,17 @@ type Denies struct {
 // A Watcher keeps the Denies current. With the API server away, it keeps what it has.
 type Watcher struct {
 	latest.Value[Denies]
-	client kubernetes.Interface
-	host   *sandbox.Host
-	server string
+	client  kubernetes.Interface
+	host    *sandbox.Host
+	server  string
+	answers map[string]time.Time // when the server's name last led to each address
 }
 
 var errUnlisted = errors.New("the cluster's Nodes, Services and API servers have not been listed yet: is the node's role bound?")
 
 // NewWatcher takes the name or address by which this node reaches the API server.
 func NewWatcher(client kubernetes.Interface, host *sandbox.Host, server string) *Watcher {
-	w := &Watcher{client: client, host: host, server: server}
+	w := &Watcher{client: client, host: host, server: server, answers: map[string]time.Time{}}
 	w.Set(Denies{Err: errUnlisted})
 	return w
 }
@@ -64,9 +66,9 @@ func (w *Watcher) Run(ctx context.Context) {
 			return
 		}
 	}
-	named, errName := net.DefaultResolver.LookupHost(ctx, w.server)
+	errName := w.lookUp(ctx)
 	for tick := time.Tick(lookupInterval); ; {
-		addresses := slices.Clone(named)
+		addresses := slices.Collect(maps.Keys(w.answers))
 		for _, s := range sources {
 			addresses = append(addresses, s.addresses()...)
 		}
@@ -76,13 +78,29 @@ func (w *Watcher) Run(ctx context.Context) {
 			return
 		case <-changed:
 		case <-tick:
-			brief, cancel := context.WithTimeout(ctx, 5*time.Second)
-			if found, err := net.DefaultResolver.LookupHost(brief, w.server); err == nil {
-				named, errName = found, nil
+			if w.lookUp(ctx) == nil {
+				errName = nil
 			}
-			cancel()
 		}
 	}
+}
+
+// answerTime is how long an address of the server's name stays denied. A load balancer may
+// answer with only some of its addresses at a time.
+const answerTime = 6 * time.Hour
+
+func (w *Watcher) lookUp(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	found, err := net.DefaultResolver.LookupHost(ctx, w.server)
+	if err != nil {
+		return err
+	}
+	maps.DeleteFunc(w.answers, func(_ string, seen time.Time) bool { return time.Since(seen) > answerTime })
+	for _, address := range found {
+		w.answers[address] = time.Now()
+	}
+	return nil
 }
 
 func (w *Watcher) publish(ctx context.Context, addresses []string, errName error) {

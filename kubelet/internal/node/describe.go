@@ -29,6 +29,7 @@ type health struct {
 	quota    sandbox.Quota
 	accel    vm.Accel
 	problems []string
+	pressure string
 }
 
 func (n *Node) examine(ctx context.Context) (h health) {
@@ -36,7 +37,7 @@ func (n *Node) examine(ctx context.Context) (h health) {
 	defer cancel()
 	grant, errGrant := Grant(ctx, n.Host)
 	found, errHost := n.Host.Diagnose(ctx)
-	h.quota, h.accel = grant.Quota, found.Accel
+	h.quota, h.accel, h.pressure = grant.Quota, found.Accel, n.Pressure(ctx, grant.Quota)
 	for _, p := range found.Problems {
 		h.problems = append(h.problems, strings.TrimSpace(p.Cause+". "+p.Remedy))
 	}
@@ -66,8 +67,15 @@ func (n *Node) describe(h health, last *corev1.Node) *corev1.Node {
 	if len(h.problems) > 0 {
 		ready.Status, ready.Reason, ready.Message = corev1.ConditionFalse, "KubeletNotReady", strings.Join(h.problems, "; ")
 	}
-	if ready.LastTransitionTime = readiness(last).LastTransitionTime; ready.Status != readiness(last).Status {
-		ready.LastTransitionTime = metav1.Now()
+	pressure := corev1.NodeCondition{Type: corev1.NodeDiskPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasNoDiskPressure"}
+	if h.pressure != "" {
+		pressure.Status, pressure.Reason, pressure.Message = corev1.ConditionTrue, "KubeletHasDiskPressure", h.pressure
+	}
+	for _, c := range []*corev1.NodeCondition{&ready, &pressure} {
+		was := condition(last, c.Type)
+		if c.LastTransitionTime = was.LastTransitionTime; c.Status != was.Status {
+			c.LastTransitionTime = metav1.Now()
+		}
 	}
 	capacity := corev1.ResourceList{
 		corev1.ResourcePods:             *resource.NewQuantity(int64(h.quota.Guests), resource.DecimalSI),
@@ -84,7 +92,7 @@ func (n *Node) describe(h health, last *corev1.Node) *corev1.Node {
 		}},
 		Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: Mark, Effect: corev1.TaintEffectNoSchedule}}},
 		Status: corev1.NodeStatus{
-			Capacity: capacity, Allocatable: capacity, Conditions: []corev1.NodeCondition{ready},
+			Capacity: capacity, Allocatable: capacity, Conditions: []corev1.NodeCondition{pressure, ready},
 			Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: n.Address.Addr().String()}},
 			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: int32(n.Address.Port())}},
 			NodeInfo: corev1.NodeSystemInfo{
@@ -94,9 +102,9 @@ func (n *Node) describe(h health, last *corev1.Node) *corev1.Node {
 	}
 }
 
-func readiness(node *corev1.Node) corev1.NodeCondition {
+func condition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
 	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady {
+		if c.Type == kind {
 			return c
 		}
 	}

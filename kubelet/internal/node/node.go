@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"slices"
 	"time"
 
 	virtual "github.com/virtual-kubelet/virtual-kubelet/node"
@@ -31,6 +32,8 @@ type Node struct {
 	Host    *sandbox.Host
 	Client  kubernetes.Interface
 	Cluster *cluster.Watcher
+	// Pressure says why no more Pods should come, although those that run are well.
+	Pressure func(context.Context, sandbox.Quota) string
 
 	current latest.Value[*corev1.Node]
 }
@@ -131,7 +134,10 @@ func (p provider) NotifyNodeStatus(ctx context.Context, notify func(*corev1.Node
 }
 
 func says(stored, node *corev1.Node) bool {
-	was, is := readiness(stored), readiness(node)
-	return was.Status == is.Status && was.Message == is.Message && stored.Labels[Accelerator] == node.Labels[Accelerator] &&
+	differs := func(is corev1.NodeCondition) bool {
+		was := condition(stored, is.Type)
+		return was.Status != is.Status || was.Message != is.Message
+	}
+	return !slices.ContainsFunc(node.Status.Conditions, differs) && stored.Labels[Accelerator] == node.Labels[Accelerator] &&
 		equality.Semantic.DeepEqual(stored.Status.Capacity, node.Status.Capacity)
 }

@@ -56,7 +56,7 @@ func (t *task) deny(ctx context.Context) error {
 		err = t.guest.Deny(ctx, more...)
 	}
 	if cause := err; errors.Is(err, sandbox.ErrInvalid) {
-		err = t.guest.ChangePolicy(ctx, func(p *firewall.Policy) error { p.Mode = firewall.Offline; return nil })
+		err = t.goOffline(ctx)
 		if t.closed = err == nil; t.closed {
 			t.warn("NetworkClosed", "The guest is offline, since the cluster's addresses cannot all be denied: %v", cause)
 		}
@@ -69,8 +69,15 @@ func (t *task) deny(ctx context.Context) error {
 	return err
 }
 
-func without(rules, unwanted []firewall.Rule) []firewall.Rule {
-	return slices.DeleteFunc(slices.Clone(rules), func(r firewall.Rule) bool { return slices.Contains(unwanted, r) })
+func (t *task) goOffline(ctx context.Context) error {
+	return t.guest.ChangePolicy(ctx, func(p *firewall.Policy) error {
+		p.Mode = firewall.Offline
+		return nil
+	})
+}
+
+func without[T comparable](items, unwanted []T) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return slices.Contains(unwanted, item) })
 }
 
 // A Pod gets an event for each of its first few refusals, and then one a minute. The

@@ -38,6 +38,7 @@ type record struct {
 	Attempt   int32                  `json:"attempt"`
 	Backoff   time.Duration          `json:"backoff,omitempty"` // from the end of the last to the next
 	Container corev1.ContainerStatus `json:"container"`
+	Renewable []string               `json:"renewable,omitempty"` // the files that follow their volumes
 
 	// Over says that the container will not run again. With a Failure, the Pod has failed
 	// whatever the exit code.
@@ -46,6 +47,7 @@ type record struct {
 	// Pulled says that /work/out is on the host, unless Left says why not all of it is.
 	Pulled   bool      `json:"pulled,omitempty"`
 	Left     string    `json:"left,omitempty"`
+	Links    []string  `json:"links,omitempty"` // the first that were left out, since they lead elsewhere
 	Finished time.Time `json:"finished,omitzero"`
 }
 

@@ -42,7 +42,7 @@ func delays(reason spec.Reason, err error) error {
 // refusing turns what Paddock will never accept into a refusal.
 func refusing(err error) error {
 	switch {
-	case errors.Is(err, sandbox.ErrInvalid):
+	case isAny(err, sandbox.ErrInvalid, sandbox.ErrExists):
 		return spec.Invalid.Errorf("%v", err)
 	case errors.Is(err, sandbox.ErrPermission):
 		return spec.Forbidden.Errorf("%v", err)
@@ -77,7 +77,7 @@ func (t *task) begin(ctx, ending context.Context) *sandbox.Job {
 		}
 		_, removed := t.removed.Watch()
 		failure = delays(noGuest, t.start(ending, r))
-		if d, ok := errors.AsType[delay](failure); ok && ending.Err() == nil && !errors.Is(d.error, sandbox.ErrExists) {
+		if d, ok := errors.AsType[delay](failure); ok && ending.Err() == nil {
 			t.wait(ending, d, pause, removed)
 		}
 	}
@@ -113,17 +113,18 @@ func (t *task) wait(ctx context.Context, d delay, pause time.Duration, removed <
 
 func (t *task) reader() *spec.Reader {
 	core := t.Client.CoreV1()
-	return spec.NewReader(t.pod, core.ConfigMaps(t.pod.Namespace), core.Secrets(t.pod.Namespace))
+	return spec.NewReader(t.pod, t.Address, core.ConfigMaps(t.pod.Namespace), core.Secrets(t.pod.Namespace))
 }
 
 func (t *task) start(ctx context.Context, r record) error {
 	if err := spec.Check(t.pod); err != nil {
 		return err
 	}
-	if last := r.Container.LastTerminationState.Terminated; last != nil {
-		if err := t.clean(ctx); err != nil {
+	if last := r.Container.LastTerminationState.Terminated; last != nil && t.cleanFor != r.Attempt {
+		if err := t.clean(ctx); err != nil && !errors.Is(err, sandbox.ErrNoGuest) {
 			return err
 		}
+		t.cleanFor = r.Attempt
 		sleep(ctx, time.Until(last.FinishedAt.Add(r.Backoff)), nil)
 	}
 	reader := t.reader()
@@ -131,7 +132,12 @@ func (t *task) start(ctx context.Context, r record) error {
 	if err != nil {
 		return delays(noConfig, err)
 	}
-	supplies, err := readSupplies(ctx, reader)
+	files, err := reader.Files(ctx)
+	for _, name := range spec.Lent(t.pod) { // so that no guest waits for it
+		if err == nil {
+			_, err = reader.Loan(ctx, name)
+		}
+	}
 	if err != nil {
 		return delays(noConfig, err)
 	}
@@ -150,8 +156,11 @@ func (t *task) start(ctx context.Context, r record) error {
 	if err := t.up(ctx, image, isNew); err != nil {
 		return err
 	}
-	t.placed, t.lent = nil, nil
-	if err := t.supply(ctx, supplies, true); err != nil {
+	clear(t.lent)
+	if err := t.lend(ctx, reader); err != nil {
+		return refusing(err)
+	}
+	if err := t.placeAll(ctx, files, true); err != nil {
 		return refusing(err)
 	}
 	if err := t.prepareFolders(ctx, cmd); err != nil {
@@ -165,12 +174,19 @@ func (t *task) start(ctx context.Context, r record) error {
 
 // clean gives a guest a new root, and so ends whatever the last run left running.
 func (t *task) clean(ctx context.Context) error {
-	err := t.deny(ctx)
-	if err == nil {
-		_, err = t.guest.Revert(ctx, sandbox.RevertOptions{})
+	if err := t.deny(ctx); err != nil {
+		return err
 	}
-	if errors.Is(err, sandbox.ErrNoGuest) {
-		return nil
+	return t.judge(t.guest.Revert(ctx, sandbox.RevertOptions{}))
+}
+
+// judge tells of what a change to the guest has cost, and fails if /work is not there.
+func (t *task) judge(outcome sandbox.Outcome, err error) error {
+	if outcome.Forced != "" {
+		t.warn("Forced", "%s", outcome.Forced)
+	}
+	if err == nil && outcome.Degraded != "" {
+		return spec.Reason("FailedMount").Errorf("%s", outcome.Degraded)
 	}
 	return err
 }
@@ -189,7 +205,7 @@ func (t *task) up(ctx context.Context, image sandbox.Image, isNew bool) error {
 		}
 		policy, err := spec.Policy(t.pod, grant)
 		config = spec.Guest(t.pod, image)
-		if err := cmp.Or(err, spec.Fits(config, grant.Quota)); err != nil {
+		if err := cmp.Or(err, spec.Fits(config, image, grant.Quota)); err != nil {
 			return err
 		}
 		// UpOptions.Allow would not do for the Pod's rules, since it withdraws a deny.
@@ -199,13 +215,14 @@ func (t *task) up(ctx context.Context, image sandbox.Image, isNew bool) error {
 	} else if err := t.deny(ctx); err != nil {
 		return err
 	}
-	switch outcome, err := t.guest.Up(ctx, sandbox.UpOptions{Config: config}); {
-	case errors.Is(err, sandbox.ErrLimit):
+	opts := sandbox.UpOptions{Config: config}
+	if kill := t.state.Get().KillAt; !kill.IsZero() { // so that a deadline holds with no kubelet too
+		opts.TTL = max(time.Until(kill), 0) + killTime
+	}
+	if err := t.judge(t.guest.Up(ctx, opts)); errors.Is(err, sandbox.ErrLimit) {
 		return delay{noRoom, err}
-	case err != nil:
+	} else if err != nil {
 		return refusing(err)
-	case outcome.Degraded != "":
-		return spec.Reason("FailedMount").Errorf("%s", outcome.Degraded)
 	}
 	if isNew {
 		t.denying.Lock()
@@ -222,7 +239,7 @@ func (t *task) prepareFolders(ctx context.Context, cmd sandbox.Command) (err err
 	}
 	for _, dir := range []string{path.Dir(transfer.Out), transfer.Out} {
 		if err == nil && cmd.User != "" {
-			_, err = t.guest.ChangeMode(ctx, dir, 0o777, sandbox.FileOptions{})
+			_, err = t.guest.ChangeMode(ctx, dir, 0o777, asRoot)
 		}
 	}
 	return err
@@ -230,13 +247,13 @@ func (t *task) prepareFolders(ctx context.Context, cmd sandbox.Command) (err err
 
 func (t *task) launch(ctx context.Context, cmd sandbox.Command) error {
 	t.command.Set(new(cmd))
-	r := t.state.Get()
-	if cmd.Tag = r.jobID(); !r.KillAt.IsZero() { // so that a deadline holds with no kubelet too
-		cmd.Timeout = max(time.Until(r.KillAt), 0) + killTime
-	}
-	_, err := t.guest.StartAs(ctx, r.jobID(), cmd)
-	if errors.Is(err, sandbox.ErrInvalid) {
+	cmd.Tag = t.state.Get().jobID()
+	switch _, err := t.guest.StartAs(ctx, cmd.Tag, cmd); {
+	case errors.Is(err, sandbox.ErrInvalid):
 		return spec.Reason("StartError").Errorf("%v", err)
+	case errors.Is(err, sandbox.ErrExists): // an earlier kubelet's call has got there
+		return nil
+	default:
+		return err
 	}
-	return err
 }

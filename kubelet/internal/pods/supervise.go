@@ -88,7 +88,7 @@ var oomKills = regexp.MustCompile(`(?m)^oom_kill [1-9]`)
 func (t *task) ranOutOfMemory(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, killTime)
 	defer cancel()
-	file, err := t.guest.ReadFile(ctx, "/proc/vmstat", sandbox.ReadOptions{Length: 64 << 10})
+	file, err := t.guest.ReadFile(ctx, "/proc/vmstat", sandbox.ReadOptions{FileOptions: asRoot, Length: 64 << 10})
 	if err != nil {
 		return false
 	}
@@ -115,8 +115,7 @@ func (t *task) stopWhenDue(ctx context.Context, job *sandbox.Job) {
 	go t.signal(ctx, job, syscall.SIGKILL)
 	sleep(ctx, killTime, nil)
 	persist(ctx, "End a container by force", func() error {
-		_, err := t.guest.Stop(ctx)
-		return err
+		return t.judge(t.guest.Stop(context.WithoutCancel(ctx))) // the job's end must not cut off what it has to say
 	})
 }
 

@@ -8,58 +8,67 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/paddock/paddock/kubelet/internal/spec"
 	"github.com/paddock/paddock/sandbox"
 )
 
-// supplies are what a guest gets from ConfigMaps and Secrets, and gets anew when those change.
-type supplies struct {
-	files map[string]spec.File
-	loans []spec.Loan
-}
+// asRoot is not the zero value, which stands for an imported image's user.
+var asRoot = sandbox.FileOptions{Privileged: true}
 
-func readSupplies(ctx context.Context, r *spec.Reader) (s supplies, err error) {
-	if s.files, err = r.Files(ctx); err == nil {
-		s.loans, err = r.Loans(ctx)
-	}
-	return s, err
-}
-
+// keepSupplying passes on what has changed in the Pod's ConfigMaps and Secrets.
 func (t *task) keepSupplying(ctx context.Context) {
 	for sleep(ctx, t.Refresh, nil); ctx.Err() == nil; sleep(ctx, t.Refresh, nil) {
-		s, err := readSupplies(ctx, t.reader())
+		reader := t.reader()
+		errLoans := t.lend(ctx, reader)
+		files, err := reader.Files(ctx)
 		if err == nil {
-			err = t.supply(ctx, s, false)
+			err = t.placeAll(ctx, files, false)
 		}
-		if err != nil && ctx.Err() == nil {
-			t.warn("FailedMount", "The guest keeps what it has: %v", err)
+		if err = errors.Join(errLoans, err); err != nil && ctx.Err() == nil {
+			t.warn("FailedToRenew", "%v", err)
 		}
 	}
 }
 
-// supply gives the guest what has changed.
-func (t *task) supply(ctx context.Context, s supplies, atStart bool) error {
-	if t.placed == nil {
-		t.placed, t.lent = map[string]spec.File{}, map[string]spec.Loan{}
-	}
-	for _, loan := range s.loans {
-		if !reflect.DeepEqual(t.lent[loan.Label], loan) {
-			if _, err := t.guest.AddSecret(ctx, loan.Secret, loan.Value); err != nil {
-				return err
+// lend gives the broker the Secrets that have changed, and takes back those that were deleted.
+func (t *task) lend(ctx context.Context, reader *spec.Reader) (failures error) {
+	for _, name := range spec.Lent(t.pod) {
+		loan, err := reader.Loan(ctx, name)
+		if apierrors.IsNotFound(err) {
+			delete(t.lent, name)
+			if _, errRemove := t.guest.RemoveSecret(ctx, name); !errors.Is(errRemove, sandbox.ErrNotFound) {
+				err = errors.Join(err, errRemove)
 			}
-			t.lent[loan.Label] = loan
+		} else if err == nil && !reflect.DeepEqual(t.lent[name], loan) {
+			if _, err = t.guest.AddSecret(ctx, loan.Secret, loan.Value); err == nil {
+				t.lent[name] = loan
+			}
 		}
+		failures = errors.Join(failures, err)
 	}
-	for path, file := range t.placed {
-		if _, stays := s.files[path]; !stays && !file.Fixed {
-			if err := t.guest.RemoveFile(ctx, path, sandbox.FileOptions{}); err != nil && !errors.Is(err, sandbox.ErrNotFound) {
+	return failures
+}
+
+// placeAll writes the files that have changed, and removes those that the volumes have lost.
+func (t *task) placeAll(ctx context.Context, files map[string]spec.File, atStart bool) error {
+	if atStart {
+		clear(t.placed)
+	}
+	paths := slices.Sorted(maps.Keys(files))
+	renewable := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return files[path].Fixed })
+	if before := t.state.Get().Renewable; !slices.Equal(before, renewable) {
+		for _, path := range without(before, paths) {
+			if err := t.guest.RemoveFile(ctx, path, asRoot); err != nil && !errors.Is(err, sandbox.ErrNotFound) {
 				return err
 			}
 			delete(t.placed, path)
 		}
+		t.change(func(r *record) { r.Renewable = renewable })
 	}
-	for _, path := range slices.Sorted(maps.Keys(s.files)) {
-		if file := s.files[path]; file != t.placed[path] && (atStart || !file.Fixed) {
+	for _, path := range paths {
+		if file := files[path]; file != t.placed[path] && (atStart || !file.Fixed) {
 			if err := t.place(ctx, path, file); err != nil {
 				return err
 			}
@@ -81,7 +90,7 @@ func (t *task) place(ctx context.Context, path string, file spec.File) error {
 		made, err = t.guest.WriteFile(ctx, path, strings.NewReader(file.Text), sandbox.WriteOptions{FileOptions: owner})
 	}
 	if err == nil && made.Mode != file.Mode {
-		_, err = t.guest.ChangeMode(ctx, path, file.Mode.Perm(), sandbox.FileOptions{})
+		_, err = t.guest.ChangeMode(ctx, path, file.Mode.Perm(), asRoot)
 	}
 	return err
 }

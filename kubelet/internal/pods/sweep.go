@@ -3,6 +3,7 @@ package pods
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"regexp"
@@ -67,3 +68,29 @@ func (m *Manager) sweepImages(ctx context.Context) error {
 }
 
 var fetchedName = regexp.MustCompile("^" + namePrefix + "[0-9a-f]{20}$")
+
+// Pressure says why what is kept of finished Pods leaves no room for new ones, if that is so.
+func (m *Manager) Pressure(ctx context.Context, quota sandbox.Quota) string {
+	var names, disks int
+	var held, largest sandbox.Size
+	for _, t := range m.all() {
+		r := t.state.Get()
+		if r.Container.ContainerID != "" {
+			names++
+		}
+		if r.Left == "" {
+			continue
+		}
+		if work, err := t.guest.Work(ctx); err == nil {
+			config := spec.Guest(t.pod, sandbox.Image{})
+			disks, held, largest = disks+1, held+work.Size, max(largest, config.Disk+config.Work)
+		}
+	}
+	switch {
+	case names+2*quota.Guests > sandbox.MaxNames:
+		return fmt.Sprintf("The records of %d Pods are kept, and a user holds %d names at most. Keep results for a shorter time", names, sandbox.MaxNames)
+	case held+largest > quota.Disk && disks > 0:
+		return fmt.Sprintf("Results that could not be pulled keep %d /work disks, which take %s of the quota. Remove them with `paddock work rm`", disks, held)
+	}
+	return ""
+}

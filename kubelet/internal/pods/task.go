@@ -40,6 +40,7 @@ type task struct {
 	denied  []firewall.Rule // those of the cluster's that the guest is known to have
 	closed  bool            // they did not fit, so it is offline
 
+	cleanFor int32 // the attempt for which the guest has had a new root
 	refusals *refusals
 	placed   map[string]spec.File // what the volumes have put in the guest
 	lent     map[string]spec.Loan
@@ -59,6 +60,7 @@ func (m *Manager) newTask(r record) (*task, error) {
 		return nil, err
 	}
 	t := &task{Manager: m, pod: r.Pod, guest: guest, dir: filepath.Join(m.Dir, string(r.Pod.UID)), refusals: newRefusals()}
+	t.placed, t.lent = map[string]spec.File{}, map[string]spec.Loan{}
 	t.state.Set(r)
 	return t, nil
 }

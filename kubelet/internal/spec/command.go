@@ -106,6 +106,9 @@ func Command(pod *corev1.Pod, image sandbox.Image, variables Variables) (cmd san
 	}
 	for _, v := range variables {
 		cmd.Env = append(cmd.Env, v.Name+"="+v.Text)
+		if v.Secret != "" {
+			cmd.Private = append(cmd.Private, v.Text)
+		}
 	}
 	cmd.Dir = c.WorkingDir
 	cmd.User, err = User(pod, image)

@@ -48,13 +48,17 @@ func amount(pod *corev1.Pod, name corev1.ResourceName, usual, least sandbox.Size
 	return max(sandbox.Size(request.Value()), usual)
 }
 
-// Fits refuses a guest that is larger than the whole quota.
-func Fits(config sandbox.Config, quota sandbox.Quota) error {
-	if config.CPUs <= quota.CPUs && config.Memory <= quota.Memory && config.Disk+config.Work <= quota.Disk {
+// Fits refuses a guest that is larger than the whole quota, in which an imported image counts too.
+func Fits(config sandbox.Config, image sandbox.Image, quota sandbox.Quota) error {
+	roots := config.Disk
+	if image.Owner != "" {
+		roots += image.Size
+	}
+	if config.CPUs <= quota.CPUs && config.Memory <= quota.Memory && config.Work <= quota.Disk-roots {
 		return nil
 	}
-	return Forbidden.Errorf("The guest would take %d CPUs, %s of memory and %s of disk, and the node's whole quota is %d, %s and %s",
-		config.CPUs, config.Memory, config.Disk+config.Work, quota.CPUs, quota.Memory, quota.Disk)
+	return Forbidden.Errorf("The guest would take %d CPUs, %s of memory, a /work of %s and %s more of disk, and the node's whole quota is %d CPUs, %s and %s",
+		config.CPUs, config.Memory, config.Work, roots, quota.CPUs, quota.Memory, quota.Disk)
 }
 
 // User returns whom the container's commands run as. It is empty for the image's own.

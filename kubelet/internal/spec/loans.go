@@ -21,22 +21,20 @@ type Loan struct {
 	Value string
 }
 
-func lent(pod *corev1.Pod) []string { return words(pod.Annotations[lendAnnotation]) }
+// Lent names the Secrets that the guest may use, and never holds.
+func Lent(pod *corev1.Pod) []string { return words(pod.Annotations[lendAnnotation]) }
 
-// Loans returns the Secrets that the guest may use, and never holds.
-func (r *Reader) Loans(ctx context.Context) (all []Loan, _ error) {
-	for _, name := range lent(r.pod) {
-		object, err := r.secrets.get(ctx, name, nil)
-		if err != nil {
-			return nil, err
-		}
-		loan, err := newLoan(name, object.Data)
-		if err != nil {
-			return nil, Invalid.Errorf("The Secret %s cannot be lent: %v", name, err)
-		}
-		all = append(all, loan)
+// Loan reads one of those.
+func (r *Reader) Loan(ctx context.Context, name string) (Loan, error) {
+	object, err := r.secrets.get(ctx, name, nil)
+	if err != nil {
+		return Loan{}, err
 	}
-	return all, nil
+	loan, err := newLoan(name, object.Data)
+	if err != nil {
+		return Loan{}, Invalid.Errorf("The Secret %s cannot be lent: %v", name, err)
+	}
+	return loan, nil
 }
 
 func newLoan(label string, data map[string][]byte) (Loan, error) {

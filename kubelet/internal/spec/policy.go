@@ -31,7 +31,7 @@ func checkAnnotations(pod *corev1.Pod) error {
 			return Invalid.Errorf("The annotation %s is none of %s", key, strings.Join(annotations, ", "))
 		}
 	}
-	for _, name := range lent(pod) {
+	for _, name := range Lent(pod) {
 		if !slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Secret != nil && v.Secret.SecretName == name }) {
 			return Invalid.Errorf("%s: no volume has the Secret %.80q, so this node may not read it. Add one, and do not mount it", lendAnnotation, name)
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -25,13 +26,14 @@ type Getter[T any] interface {
 // returns is of one version. An error that is no [Refusal] may pass.
 type Reader struct {
 	pod        *corev1.Pod
+	host       netip.Addr
 	configMaps *once[corev1.ConfigMap]
 	secrets    *once[corev1.Secret]
 }
 
 // NewReader returns one that has asked for nothing yet.
-func NewReader(pod *corev1.Pod, configMaps Getter[corev1.ConfigMap], secrets Getter[corev1.Secret]) *Reader {
-	return &Reader{pod, &once[corev1.ConfigMap]{configMaps, map[string]*corev1.ConfigMap{}}, &once[corev1.Secret]{secrets, map[string]*corev1.Secret{}}}
+func NewReader(pod *corev1.Pod, host netip.Addr, configMaps Getter[corev1.ConfigMap], secrets Getter[corev1.Secret]) *Reader {
+	return &Reader{pod, host, &once[corev1.ConfigMap]{configMaps, map[string]*corev1.ConfigMap{}}, &once[corev1.Secret]{secrets, map[string]*corev1.Secret{}}}
 }
 
 type once[T any] struct {
@@ -81,7 +83,7 @@ func (r *Reader) configMap(ctx context.Context, name string, optional *bool, wit
 
 // secret is the only way by which a Secret gets into a guest.
 func (r *Reader) secret(ctx context.Context, name string, optional *bool) (map[string]Value, error) {
-	if slices.Contains(lent(r.pod), name) {
+	if slices.Contains(Lent(r.pod), name) {
 		return nil, Invalid.Errorf("The Secret %s is to be lent, so it cannot be mounted or be in a variable", name)
 	}
 	object, err := r.secrets.get(ctx, name, optional)
@@ -128,6 +130,7 @@ func (r *Reader) downward(field *corev1.ObjectFieldSelector, resource *corev1.Re
 	text, ok := map[string]string{
 		"metadata.name": pod.Name, "metadata.namespace": pod.Namespace, "metadata.uid": string(pod.UID),
 		"spec.nodeName": pod.Spec.NodeName, "spec.serviceAccountName": pod.Spec.ServiceAccountName,
+		"status.hostIP": r.host.String(), "status.hostIPs": r.host.String(),
 	}[field.FieldPath]
 	if !ok {
 		return Value{}, Unsupported.Errorf("A Paddock node does not support the fieldRef %s", field.FieldPath)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -40,7 +41,7 @@ func (all objects[T]) Get(_ context.Context, name string, _ metav1.GetOptions) (
 }
 
 func readerOf(text string) *Reader {
-	return NewReader(podOf(text),
+	return NewReader(podOf(text), netip.MustParseAddr("192.0.2.1"),
 		objects[corev1.ConfigMap]{"c": {Data: map[string]string{"a": "1", "b": "$(a)"}, BinaryData: map[string][]byte{"raw": {'x'}}}},
 		objects[corev1.Secret]{"s": {Data: map[string][]byte{"k": []byte("hush")}}, "token": {Type: corev1.SecretTypeServiceAccountToken}})
 }
@@ -116,11 +117,12 @@ func TestGuest(t *testing.T) {
 		"container: {resources: {requests: {cpu: 3, memory: 2Gi}}}":                            "3 2 GiB 100 GiB []",
 		"container: {resources: {limits: {cpu: 9}}}":                                           "Forbidden: ...9 CPUs...",
 		"container: {resources: {limits: {ephemeral-storage: 7Ei}}}":                           "Forbidden: ...",
+		"container: {resources: {limits: {ephemeral-storage: 176Gi}}}":                         "Forbidden: ...25 GiB more...",
 		`{container: {volumeMounts: [{name: a, mountPath: /data/}, {name: b, mountPath: /work/b}, {name: c, mountPath: /dev/shm}]},
 		  spec: {volumes: [{name: a, emptyDir: {}}, {name: b, emptyDir: {}}, {name: c, emptyDir: {medium: Memory}}]}}`: "... [/data]",
 	}, func(text string) string {
 		c := Guest(podOf(strings.ReplaceAll(text, "\t", " ")), sandbox.Image{})
-		return outcome(fmt.Sprint(c.CPUs, c.Memory, c.Work, c.Persist), Fits(c, sandbox.Quota{CPUs: 8, Memory: 8 * sandbox.GiB, Disk: 200 * sandbox.GiB}))
+		return outcome(fmt.Sprint(c.CPUs, c.Memory, c.Work, c.Persist), Fits(c, sandbox.Image{Owner: "alice", Size: 5 * sandbox.GiB}, sandbox.Quota{CPUs: 8, Memory: 8 * sandbox.GiB, Disk: 200 * sandbox.GiB}))
 	})
 }
 
@@ -164,6 +166,7 @@ func TestVariables(t *testing.T) {
 		from("configMapKeyRef: {name: c, key: z}"):                        "waits: ...has no key z",
 		from("configMapKeyRef: {name: c, key: z, optional: true}"):        "[]",
 		from("fieldRef: {fieldPath: metadata.namespace}"):                 "[{V {team }}]",
+		from("fieldRef: {fieldPath: status.hostIP}"):                      "[{V {192.0.2.1 }}]",
 		from("fieldRef: {fieldPath: status.podIP}"):                       "Unsupported: ...status.podIP",
 		from("resourceFieldRef: {resource: limits.memory, divisor: 1Mi}"): "[{V {1024 }}]",
 		from("resourceFieldRef: {resource: requests.cpu}"):                "[{V {0 }}]",
