@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/paddock/paddock/internal/errcode"
 )
 
 // A command is shell code for the guest: all that it runs but rsync.
@@ -20,20 +22,6 @@ type command struct {
 	input   string
 	// work is how long it may need, on top of the silence limit, before it speaks.
 	work time.Duration
-}
-
-// A statusError is a command that ran to its end, and failed.
-type statusError struct {
-	error
-	status int
-}
-
-func (e statusError) Unwrap() error { return e.error }
-
-// exitStatus returns the status of the command that err is about, or 0.
-func exitStatus(err error) int {
-	e, _ := errors.AsType[statusError](err)
-	return e.status
 }
 
 // errEnough stops the reading of an answer that has outgrown its budget.
@@ -90,7 +78,7 @@ func (s *session) ask(ctx context.Context, c command, read func(io.Reader) error
 	case runErr != nil:
 		return fmt.Errorf("%s: %w", c.purpose, runErr)
 	case status != 0:
-		return statusError{fmt.Errorf("cannot %s: %w", c.purpose, guestFailure(c.program, status, &stderr)), status}
+		return errcode.Exited(fmt.Errorf("cannot %s: %w", c.purpose, guestFailure(c.program, status, &stderr)), status)
 	}
 	return nil
 }
@@ -151,7 +139,7 @@ func (s *session) guestDigests(ctx context.Context, dir string, names []string, 
 		sum, name, _ := strings.Cut(line, "  ./")
 		sums[name] = sum
 	})
-	if exitStatus(err) == someFailed {
+	if errcode.ExitStatus(err) == someFailed {
 		err = nil
 	}
 	return sums, err

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/paddock/paddock/internal/advice"
+	"github.com/paddock/paddock/internal/errcode"
 )
 
 // compare decides what the guest lacks. Lying does not help it: whatever it
@@ -91,7 +92,7 @@ func (p *push) survey(ctx context.Context, tops []string) (map[*item]entry, erro
 	case errors.Is(err, errEnough) && p.Exact:
 		return nil, advice.Wrap(fmt.Errorf("%w: %s holds too many files to be made exact", ErrLimit, p.Dir),
 			"Nothing was sent. Delete what the guest no longer needs there.")
-	case err != nil && !errors.Is(err, errEnough) && exitStatus(err) == 0:
+	case err != nil && !errors.Is(err, errEnough) && errcode.ExitStatus(err) == 0:
 		// find fails if a top is missing, and a partial listing only means that more is offered.
 		return nil, err
 	}

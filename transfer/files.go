@@ -15,8 +15,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/paddock/paddock/internal/format/userpath"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/paddock/paddock/internal/format/userpath"
 )
 
 // openToRead neither follows a link nor waits on a pipe.

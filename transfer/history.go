@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/paddock/paddock/internal/errcode"
 )
 
 // A history says what pushes last left at each path, and so tells the guest's own
@@ -66,7 +68,7 @@ func (p *push) readHistory(ctx context.Context, tops []string) (history, error) 
 			h.entries[name] = entry
 		}
 	})
-	if errors.Is(err, errEnough) || exitStatus(err) != 0 {
+	if errors.Is(err, errEnough) || errcode.ExitStatus(err) != 0 {
 		err = nil // grep fails if it finds nothing, and what is missing only means that more is kept
 	}
 	return h, err

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/paddock/paddock/internal/advice"
+	"github.com/paddock/paddock/internal/errcode"
 	"github.com/paddock/paddock/internal/format/exclude"
 )
 
@@ -88,7 +89,7 @@ func (p *pull) expand(ctx context.Context, pattern string) (matches []string, er
 	})
 	const cdFailed = 2
 	switch {
-	case exitStatus(err) == cdFailed && fixed != "":
+	case errcode.ExitStatus(err) == cdFailed && fixed != "":
 		return nil, p.noSuchPath(fixed)
 	case err != nil:
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/paddock/paddock/internal/errcode"
 	"github.com/paddock/paddock/internal/format/exclude"
 )
 
@@ -71,7 +72,7 @@ func (p *pull) listTree(ctx context.Context) error {
 	for tops := range slices.Chunk(p.tops, topsAtOnce) {
 		err := p.list(ctx, search{dir: p.Dir, tops: tops, asFolder: p.asFolder, prune: p.unentered()}, b.add)
 		missing := slices.IndexFunc(tops, func(top string) bool { return !b.met[top] })
-		if exitStatus(err) == 1 && missing >= 0 {
+		if errcode.ExitStatus(err) == 1 && missing >= 0 {
 			return p.noSuchPath(tops[missing])
 		} else if err != nil {
 			return err

@@ -183,17 +183,5 @@ func (g *Guest) ExportBuilt(ctx context.Context, to io.Writer, limit bytesize.Si
 	}
 	defer conn.Close()
 	g.announce(Importing, "Fetching the result")
-	return script(ctx, conn, nil, &capped{to, limit, limit}, "buildah push -q "+builtTag+" docker-archive:/dev/stdout")
-}
-
-type capped struct {
-	io.Writer
-	room, limit bytesize.Size
-}
-
-func (c *capped) Write(p []byte) (int, error) {
-	if c.room -= bytesize.Size(len(p)); c.room < 0 {
-		return 0, source.TooLarge(c.limit)
-	}
-	return c.Writer.Write(p)
+	return script(ctx, conn, nil, &bytesize.Capped{To: to, Left: int64(limit), Over: source.TooLarge(limit)}, "buildah push -q "+builtTag+" docker-archive:/dev/stdout")
 }

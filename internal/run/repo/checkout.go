@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/paddock/paddock/internal/advice"
 	"github.com/paddock/paddock/internal/errcode"
+	"github.com/paddock/paddock/internal/format/bytesize"
 	"github.com/paddock/paddock/internal/format/printable"
 )
 
@@ -59,20 +59,6 @@ func (c checkout) from(dir string) checkout {
 	return c
 }
 
-// A statusError is a command that ran to its end, and failed.
-type statusError struct {
-	error
-	status int
-}
-
-func (e statusError) Unwrap() error { return e.error }
-
-// exitStatus returns the status of the command that err is about, or 0.
-func exitStatus(err error) int {
-	e, _ := errors.AsType[statusError](err)
-	return e.status
-}
-
 // run runs a command. It is stopped as soon as stdout takes no more.
 func (c checkout) run(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	ctx, stop := context.WithCancelCause(ctx)
@@ -93,7 +79,7 @@ func (c checkout) run(ctx context.Context, stdin io.Reader, stdout io.Writer, ar
 	if err = cmp.Or(context.Cause(ctx), err); err != nil || status == 0 {
 		return err
 	}
-	err = statusError{fmt.Errorf("git %s failed: %s", where, cmp.Or(stderr.String(), fmt.Sprint("status ", status))), status}
+	err = errcode.Exited(fmt.Errorf("git %s failed: %s", where, cmp.Or(stderr.String(), fmt.Sprint("status ", status))), status)
 	if status == 127 {
 		return advice.Wrap(err, "Install git %s.", where)
 	}
@@ -108,7 +94,7 @@ func (c checkout) output(ctx context.Context, input string, args ...string) (str
 		stdin = strings.NewReader(input)
 	}
 	tooLong := errcode.Limit.Errorf("the repository has too many files or refs: a list of them takes more than %d MiB", maxAnswer>>20)
-	err := c.run(ctx, stdin, &capped{&out, maxAnswer, tooLong}, args...)
+	err := c.run(ctx, stdin, &bytesize.Capped{To: &out, Left: maxAnswer, Over: tooLong}, args...)
 	return out.String(), err
 }
 

@@ -43,7 +43,7 @@ func (p *pull) fetch(ctx context.Context, f *find) error {
 			}
 		}
 		if err := p.fetchPack(ctx, f, slices.Concat(lacks, prefixed("^", has))); err != nil {
-			if exitStatus(err) != 0 && f.isStray && len(f.shallow) > 0 {
+			if errcode.ExitStatus(err) != 0 && f.isStray && len(f.shallow) > 0 {
 				return advice.Wrap(err, "It is a shallow clone that the host lacks. In the guest, delete its .git or have git ignore it, and pull again.")
 			}
 			return err
@@ -105,9 +105,9 @@ func (p *pull) fetchPack(ctx context.Context, f *find, revisions []string) error
 	// Git's gc removes a folder of this name that a killed pull has left.
 	quarantine := filepath.Join(r.objects, "tmp_objdir-paddock-"+rand.Text())
 	defer r.remove(ctx, quarantine)
-	before := out.left
+	before := out.Left
 	err = pipe(func(w io.Writer) error {
-		out.w = io.MultiWriter(w, hash)
+		out.To = io.MultiWriter(w, hash)
 		return f.from.run(ctx, strings.NewReader(joined(revisions, "\n")), out, "git", "pack-objects", "-q", "--revs", "--delta-base-offset", "--stdout")
 	}, func(from io.Reader) error {
 		pack := bufio.NewReader(from)
@@ -117,8 +117,8 @@ func (p *pull) fetchPack(ctx context.Context, f *find, revisions []string) error
 		return r.run(ctx, pack, nil, sh(indexPack, quarantine, filepath.Join(r.objects, "pack"))...)
 	})
 	if err == nil {
-		p.packed += before - out.left
-		p.result.Received = append(p.result.Received, File{path.Join(path.Base(p.folder), f.path, "(pack)"), before - out.left, fmt.Sprintf("%x", hash.Sum(nil))})
+		p.packed += before - out.Left
+		p.result.Received = append(p.result.Received, File{path.Join(path.Base(p.folder), f.path, "(pack)"), before - out.Left, fmt.Sprintf("%x", hash.Sum(nil))})
 	}
 	return err
 }
@@ -135,8 +135,8 @@ func (p *pull) fetchLFS(ctx context.Context, f *find, blobs []string) error {
 	}
 	arrived := map[string]bool{}
 	err = f.from.readLFS(ctx, path.Join(f.common, "lfs/objects"), oids, func(oid string, size int64, content io.Reader) error {
-		if room.left -= size; room.left < 0 {
-			return room.over
+		if room.Left -= size; room.Left < 0 {
+			return room.Over
 		}
 		p.packed, arrived[oid] = p.packed+size, true
 		p.result.Received = append(p.result.Received, File{path.Join(path.Base(p.folder), f.path, "(LFS object)"), size, oid})
@@ -152,7 +152,7 @@ func (p *pull) fetchLFS(ctx context.Context, f *find, blobs []string) error {
 
 // allowance returns how much more the guest may send to r. A GiB of its disk must
 // stay free, or a twentieth of a small one.
-func (p *pull) allowance(ctx context.Context, r *repository) (*capped, error) {
+func (p *pull) allowance(ctx context.Context, r *repository) (*bytesize.Capped, error) {
 	out, err := r.output(ctx, "", "stat", "-f", "-c", "%a %b %S", "--", r.objects)
 	if err != nil {
 		return nil, err
@@ -163,9 +163,9 @@ func (p *pull) allowance(ctx context.Context, r *repository) (*capped, error) {
 	}
 	if room := free*block - min(1<<30, total*block/20); total > 0 && room < p.MaxSize-p.packed {
 		full := errcode.DiskFull.Errorf("the disk of %s has too little room for the work", r.common)
-		return &capped{left: room, over: advice.Wrap(full, "The work is still in the guest. Free some space, and pull again.")}, nil
+		return &bytesize.Capped{Left: room, Over: advice.Wrap(full, "The work is still in the guest. Free some space, and pull again.")}, nil
 	}
-	return &capped{left: p.MaxSize - p.packed, over: p.tooLarge()}, nil
+	return &bytesize.Capped{Left: p.MaxSize - p.packed, Over: p.tooLarge()}, nil
 }
 
 func (p *pull) tooLarge() error {
@@ -191,7 +191,7 @@ func (f *find) checkKinds(ctx context.Context) error {
 func (r *repository) checkBreadth(ctx context.Context, tree string) error {
 	over := errcode.Limit.Errorf("it has more than %d files and folders, or their names are too long", maxFiles)
 	counter := &recordCounter{left: maxFiles, over: over}
-	return r.run(ctx, nil, &capped{counter, maxAnswer, over}, "git", "ls-tree", "-r", "-t", "-z", "--name-only", tree)
+	return r.run(ctx, nil, &bytesize.Capped{To: counter, Left: maxAnswer, Over: over}, "git", "ls-tree", "-r", "-t", "-z", "--name-only", tree)
 }
 
 type recordCounter struct {

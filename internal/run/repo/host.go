@@ -39,9 +39,9 @@ func findTop(ctx context.Context, dir string) (checkout, error) {
 	switch {
 	case errors.Is(err, exec.ErrNotFound):
 		return checkout{}, advice.Wrap(err, "Install git on the host.")
-	case exitStatus(err) != 0 && strings.Contains(err.Error(), "not a git repository (or any"):
+	case errcode.ExitStatus(err) != 0 && strings.Contains(err.Error(), "not a git repository (or any"):
 		return checkout{}, fmt.Errorf("%q is %w", dir, ErrOutsideGit)
-	case exitStatus(err) != 0:
+	case errcode.ExitStatus(err) != 0:
 		return checkout{}, errcode.Invalid.Errorf("cannot use %q as a checkout: %w", dir, err)
 	}
 	return c.from(top), err
@@ -101,7 +101,7 @@ func openRepository(ctx context.Context, top checkout, path string) (*repository
 		git rev-parse --path-format=absolute --git-common-dir; printf '\0'
 		exec git config -z --list`
 	out, err := top.output(ctx, "", sh(script, r.dir)...)
-	if exitStatus(err) == 3 {
+	if errcode.ExitStatus(err) == 3 {
 		return nil, fmt.Errorf("%q is %w", r.dir, ErrOutsideGit)
 	} else if err != nil {
 		return nil, err

@@ -70,7 +70,7 @@ func (p *pull) collectModules(ctx context.Context, f *find) error {
 			path: strings.TrimPrefix(dir, p.folder+"/"), kind: overlaid, into: f.into, isStray: true,
 		}
 		out, err := module.from.git(ctx, "", "show-ref", "--head")
-		if exitStatus(err) == 1 {
+		if errcode.ExitStatus(err) == 1 {
 			continue // it has none
 		}
 		if module.readRefs(out); err == nil {

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/paddock/paddock/internal/errcode"
 )
 
 var objectID = regexp.MustCompile(`^(?:[0-9a-f]{40}|[0-9a-f]{64})$`)
@@ -145,7 +147,7 @@ func (r *repository) isAncestor(ctx context.Context, commit, tip string) (bool, 
 		return commit == tip || commit == "", nil
 	}
 	_, err := r.git(ctx, "", "merge-base", "--is-ancestor", commit, tip)
-	if exitStatus(err) == 1 {
+	if errcode.ExitStatus(err) == 1 {
 		return false, nil
 	}
 	return err == nil, err

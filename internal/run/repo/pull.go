@@ -121,7 +121,7 @@ func (p *pull) collect(ctx context.Context, f *find) (err error) {
 		return err
 	}
 	f.survey, err = f.from.survey(ctx)
-	switch status := exitStatus(err); {
+	switch status := errcode.ExitStatus(err); {
 	case status == noFolder && path.IsAbs(f.path):
 		p.leave(shown(f.path) + " (a worktree that was moved or deleted)")
 		return nil

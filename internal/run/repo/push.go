@@ -186,7 +186,7 @@ func (p *push) note(format string, args ...any) {
 
 func (it *parcel) lookAtGuest(ctx context.Context) (err error) {
 	it.there, err = it.to.survey(ctx)
-	if status := exitStatus(err); status == noFolder || status == noRepository {
+	if status := errcode.ExitStatus(err); status == noFolder || status == noRepository {
 		it.bare = status == noRepository
 		return nil
 	} else if err != nil {
@@ -209,7 +209,7 @@ func (p *push) prepareGuest(ctx context.Context) (owner string, err error) {
 	needsLFS := slices.ContainsFunc(p.parcels, func(it *parcel) bool { return len(it.lfs) > 0 })
 	out, err := p.parcels[0].to.from("/").output(ctx, "",
 		sh(script, p.guest.In, path.Join(p.guest.Etc, "gitconfig"), wire.SharedRepositories, fmt.Sprint(needsLFS), wire.KitFile)...)
-	if exitStatus(err) == noLFS {
+	if errcode.ExitStatus(err) == noLFS {
 		return "", advice.Wrap(errors.New("the checkout uses Git LFS, which the guest lacks"),
 			"Install git-lfs in the guest and run `git lfs install --system` there as root, or add it to the image.")
 	}

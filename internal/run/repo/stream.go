@@ -36,20 +36,6 @@ func pipe(produce func(io.Writer) error, consume func(io.Reader) error) error {
 	return err
 }
 
-// capped fails with over once more than left bytes are written.
-type capped struct {
-	w    io.Writer
-	left int64
-	over error
-}
-
-func (c *capped) Write(p []byte) (int, error) {
-	if c.left -= int64(len(p)); c.left < 0 {
-		return 0, c.over
-	}
-	return c.w.Write(p)
-}
-
 // meter tells of what is written, and of a failure to write.
 type meter struct {
 	w     io.Writer
