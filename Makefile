@@ -87,6 +87,7 @@ test-e2b: test-packages ## Run E2B's own SDK suite, from its checkout in E2B=DIR
 test-cluster: test-packages ## Run paddock-kubelet with a real Kubernetes control plane and two nodes (slow)
 	@scripts/install-cluster $(CLUSTER)
 	CGO_ENABLED=1 $(GO) -C kubelet build -race -o $(CLUSTER)/bin/ ./cmd/paddock-kubelet
+	rm -rf $(CLUSTER)/dist
 	packaging/deb --kubelet $(CLUSTER)/dist $(ARCH)
 	$(GO) -C kubelet test -count=1 -timeout=2h -v -tags=slow ./e2e
 

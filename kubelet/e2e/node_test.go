@@ -97,7 +97,7 @@ func TestAKubeletRefusesToStart(t *testing.T) {
 
 func TestThePackage(t *testing.T) {
 	packages, root := must.Get(filepath.Glob(programs+"/../dist/*.deb")), t.TempDir()
-	output(t, exec.Command("dpkg-deb", "--extract", slices.Max(packages), root))
+	output(t, exec.Command("dpkg-deb", "--extract", packages[0], root))
 	wantText(t, output(t, exec.Command(root+"/usr/bin/paddock-kubelet", "--version")), "paddock-kubelet v")
 	wantFailure(t, exec.Command(root+"/usr/share/paddock-kubelet/make-kubeconfig"), 2, "usage")
 	output(t, exec.Command("kubectl", "apply", "--dry-run=server", "-f", root+"/usr/share/paddock-kubelet"))

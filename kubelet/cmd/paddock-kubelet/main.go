@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/pflag"
@@ -15,6 +14,9 @@ import (
 	"github.com/paddock/paddock/internal/format/printable"
 	"github.com/paddock/paddock/sandbox"
 )
+
+// version is set by packaging/deb. Go stamps none into a module below the top of its repository.
+var version = "v0.0.0"
 
 func main() {
 	opts, err := parse(os.Args[1:])
@@ -24,7 +26,7 @@ func main() {
 		fail(2, err)
 	}
 	if opts.version {
-		fmt.Println("paddock-kubelet", version())
+		fmt.Println("paddock-kubelet", version)
 		return
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
@@ -40,11 +42,4 @@ func fail(status int, err error) {
 		fmt.Fprintln(os.Stderr, printable.Text(failure.Advice))
 	}
 	os.Exit(status)
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "v0.0.0"
 }

@@ -67,7 +67,7 @@ func run(ctx context.Context, o options) error {
 		Registries: o.registries, Dir: filepath.Join(o.dir, "pods"), Keep: o.keep, Refresh: o.refresh,
 	}
 	self := &node.Node{
-		Name: o.name, Address: netip.AddrPortFrom(o.address, o.port), Version: version(), Host: host, Client: client, Cluster: addresses,
+		Name: o.name, Address: netip.AddrPortFrom(o.address, o.port), Version: version, Host: host, Client: client, Cluster: addresses,
 		Pressure: manager.Pressure,
 	}
 	authority, errAuthority := o.authority(config)

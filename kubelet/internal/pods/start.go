@@ -203,15 +203,12 @@ func (t *task) up(ctx context.Context, image sandbox.Image, isNew bool) error {
 		if err != nil {
 			return err
 		}
-		policy, err := spec.Policy(t.pod, grant)
+		policy, err := spec.Policy(t.pod, grant, denies...)
 		config = spec.Guest(t.pod, image)
 		if err := cmp.Or(err, spec.Fits(config, image, grant.Quota)); err != nil {
 			return err
 		}
-		// UpOptions.Allow would not do for the Pod's rules, since it withdraws a deny.
-		policy.Deny = append(policy.Deny, without(denies, policy.Deny)...)
-		policy.Allow = without(policy.Allow, policy.Deny)
-		config.Policy = &policy
+		config.Policy = &policy // UpOptions.Allow would withdraw a deny
 	} else if err := t.deny(ctx); err != nil {
 		return err
 	}

@@ -39,7 +39,12 @@ func (h handlers) logs(ctx context.Context, namespace, pod, _ string, asked api.
 		return nil, err
 	}
 	out, in := io.Pipe()
-	go func() { in.CloseWithError(write(ctx, in)) }()
+	go func() {
+		if err := write(ctx, in); ctx.Err() == nil { // a reader that leaves is no fault
+			in.CloseWithError(err)
+		}
+		in.Close()
+	}()
 	return struct {
 		io.Reader
 		io.Closer

@@ -41,9 +41,11 @@ func checkAnnotations(pod *corev1.Pod) error {
 }
 
 // Policy returns what the annotations ask for, and for the rest all that is granted.
-// The service judges whether that is within the grant.
-func Policy(pod *corev1.Pod, grant sandbox.Grant) (p firewall.Policy, err error) {
-	if p.Allow, err = rulesIn(pod, allowAnnotation); err != nil {
+// No address in it is an exception, so a deny comes first. The service judges whether it is
+// within the grant.
+func Policy(pod *corev1.Pod, grant sandbox.Grant, denies ...firewall.Rule) (p firewall.Policy, err error) {
+	allowed, err := rulesIn(pod, allowAnnotation)
+	if err != nil {
 		return p, err
 	}
 	if p.Deny, err = rulesIn(pod, denyAnnotation); err != nil {
@@ -59,7 +61,21 @@ func Policy(pod *corev1.Pod, grant sandbox.Grant) (p firewall.Policy, err error)
 		p.Mode = firewall.Listed
 	}
 	if p.Mode = cmp.Or(p.Mode, grant.Mode); p.Mode == firewall.Listed && !lists {
-		p.Allow = slices.Clone(grant.Allow)
+		allowed = grant.Allow
+	}
+	for _, rule := range denies {
+		if !slices.Contains(p.Deny, rule) {
+			p.Deny = append(p.Deny, rule)
+		}
+	}
+	for _, rule := range allowed {
+		switch {
+		case slices.Contains(p.Deny, rule):
+		case rule.Name == "":
+			p.Public = append(p.Public, rule)
+		default:
+			p.Allow = append(p.Allow, rule)
+		}
 	}
 	return p, nil
 }

@@ -109,6 +109,20 @@ func TestPolicy(t *testing.T) {
 	})
 }
 
+func TestNoAnnotationOpensTheCluster(t *testing.T) {
+	server := must.Get(firewall.ParseRule("198.51.100.20:6443"))
+	for _, allow := range []string{"198.51.100.20", "198.51.100.20:6443", "198.51.100.0/24", "0.0.0.0/0"} {
+		pod := podOf("metadata: {annotations: {paddock/allow: '" + allow + "'}}")
+		p := must.Get(Policy(pod, sandbox.Grant{}, firewall.Rule{Prefix: server.Prefix}))
+		if must.Do(t, p.Validate()); must.Get(p.Explain(server)).Allowed {
+			t.Errorf("%s opens it", allow)
+		}
+		if !must.Get(must.Get(Policy(pod, sandbox.Grant{})).Explain(server)).Allowed {
+			t.Errorf("control: %s does not open it without the deny", allow)
+		}
+	}
+}
+
 func TestGuest(t *testing.T) {
 	wantAll(t, map[string]string{
 		"{}": "1 1 GiB 100 GiB []",
