@@ -88,6 +88,7 @@ func TestAKubeletRefusesToStart(t *testing.T) {
 	flags := []string{"--kubeconfig", alice.kubeconfig(), "--port", "10260"}
 	wantFailure(t, exec.Command("paddock-kubelet", flags...), 1, "does not run as root")
 	wantFailure(t, alice.command("paddock-kubelet", flags...), 1, "another paddock-kubelet")
+	wantFailure(t, alice.command("paddock-kubelet", "--kubeconfig", "/dev/null"), 1, "names no cluster")
 
 	must.Get(client.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "ordinary"}}, metav1.CreateOptions{}))
 	t.Cleanup(func() { output(t, exec.Command("kubectl", "delete", "node", "ordinary")) })

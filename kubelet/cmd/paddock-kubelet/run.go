@@ -43,7 +43,9 @@ func run(ctx context.Context, o options) error {
 		return err
 	}
 	config, err := clientcmd.BuildConfigFromFlags("", o.kubeconfig)
-	if err != nil {
+	if clientcmd.IsEmptyConfig(err) {
+		return fmt.Errorf("%s names no cluster: make it anew with make-kubeconfig", o.kubeconfig)
+	} else if err != nil {
 		return err
 	}
 	config.QPS, config.Burst, config.ContentType = 50, 100, runtime.ContentTypeProtobuf // as for any kubelet
