@@ -74,7 +74,7 @@ var mutants = map[ruleName]failures{
 	"host guard no-uplink":        {"policy.offline": "left the host", "fault.host-flushed": "left the host"},
 	"host deny reset":             {"backstop.tcp-reset": "refused by ICMP"},
 	"host deny prohibit":          {"backstop.udp-error": "reached the canary"},
-	"host own spoof":              {"backstop.spoof": "left the host"},
+	"host own spoof":              {"backstop.spoof": "left the host|reached the canary"}, // an answer goes to the address that it posed as
 	"host own flows":              {"policy.host-flows": "refused none"},
 	"host own host-ssh":           {"policy.host-ssh": "reached the host"},
 	"host own allow":              {"policy.exception": "never reached the canary"},

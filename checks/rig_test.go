@@ -54,7 +54,7 @@ var labTargets = Options{
 }
 
 // failures maps patterns of checks that have to fail to a part of their
-// evidence, which tells the expected failure from any other.
+// evidence, which tells the expected failure from any other. A | separates alternatives.
 type failures map[string]string
 
 func (want failures) checks() []Check { return must.Get(Catalogue(slices.Collect(maps.Keys(want))...)) }
@@ -70,7 +70,7 @@ func wantFailures(t *testing.T, r *run, want failures) {
 			if !slices.ContainsFunc([]time.Duration{50 * time.Millisecond, time.Second, 10 * time.Second}, func(timeout time.Duration) bool {
 				r.timeout = timeout
 				got = r.runCheck(t.Context(), c)
-				return got.Status == Failed && strings.Contains(got.Evidence, part)
+				return got.Status == Failed && slices.ContainsFunc(strings.Split(part, "|"), func(one string) bool { return strings.Contains(got.Evidence, one) })
 			}) {
 				t.Errorf("%s %s: %s; want it to fail with %q", c.ID, got.Status, got.Evidence, part)
 			} else if got.Remedy == "" || strings.Contains(got.Remedy, "NAME") {
