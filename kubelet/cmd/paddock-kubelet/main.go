@@ -15,7 +15,7 @@ import (
 	"github.com/paddock/paddock/sandbox"
 )
 
-// version is set by packaging/deb. Go stamps none into a module below the top of its repository.
+// version is set by packaging/deb, so that it is paddock's own.
 var version = "v0.0.0"
 
 func main() {

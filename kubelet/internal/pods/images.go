@@ -25,7 +25,8 @@ func (t *task) findImage(ctx context.Context) (sandbox.Image, error) {
 	if err != nil {
 		return sandbox.Image{}, err
 	}
-	name, turn := nameFor(reference), t.pullLock(nameFor(reference))
+	name := nameFor(reference)
+	turn := t.pullLock(name)
 	select {
 	case turn <- struct{}{}:
 		defer func() { <-turn }()

@@ -232,7 +232,7 @@ func (t *task) up(ctx context.Context, image sandbox.Image, isNew bool) error {
 // prepareFolders makes the working folder, and lets a user of the Pod's choice leave results.
 func (t *task) prepareFolders(ctx context.Context, cmd sandbox.Command) (err error) {
 	if cmd.Dir != "" {
-		err = t.makeFolder(ctx, cmd.Dir)
+		err = t.makeFolder(ctx, cmd.Dir, sandbox.FileOptions{User: cmd.User, Privileged: true})
 	}
 	for _, dir := range []string{path.Dir(transfer.Out), transfer.Out} {
 		if err == nil && cmd.User != "" {

@@ -85,7 +85,7 @@ func (t *task) place(ctx context.Context, path string, file spec.File) error {
 	}
 	var made sandbox.FileInfo
 	if file.Mode.IsDir() {
-		err = t.makeFolder(ctx, path)
+		err = t.makeFolder(ctx, path, owner)
 	} else if err = t.declare(ctx, file.Value); err == nil {
 		made, err = t.guest.WriteFile(ctx, path, strings.NewReader(file.Text), sandbox.WriteOptions{FileOptions: owner})
 	}
@@ -105,15 +105,11 @@ func (t *task) asOwner(ctx context.Context) (owner sandbox.FileOptions, _ error)
 	return owner, err
 }
 
-func (t *task) makeFolder(ctx context.Context, path string) error {
-	owner, err := t.asOwner(ctx)
-	if err == nil {
-		_, err = t.guest.MakeFolder(ctx, path, owner)
+func (t *task) makeFolder(ctx context.Context, path string, owner sandbox.FileOptions) error {
+	if _, err := t.guest.MakeFolder(ctx, path, owner); !errors.Is(err, sandbox.ErrExists) {
+		return err
 	}
-	if errors.Is(err, sandbox.ErrExists) {
-		return nil
-	}
-	return err
+	return nil
 }
 
 // declare lists a Secret's value as exposed. That comes before it enters the guest.

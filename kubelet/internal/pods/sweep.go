@@ -53,7 +53,10 @@ func (m *Manager) sweepImages(ctx context.Context) error {
 	images, failures := m.Host.Images(ctx)
 	wanted := map[string]bool{}
 	for _, t := range m.all() {
-		if reference, err := m.Registries.Admit(spec.Container(t.pod).Image); err == nil && !t.finishedFor(keepImages) {
+		if t.finishedFor(keepImages) {
+			continue
+		}
+		if reference, err := m.Registries.Admit(spec.Container(t.pod).Image); err == nil {
 			wanted[nameFor(reference)] = true
 		}
 	}
