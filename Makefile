@@ -34,7 +34,7 @@ RELEASE := 7ea9e8f
 MODULES := . kubelet $(patsubst %/go.mod,%,$(shell find examples -name go.mod))
 
 .NOTPARALLEL:
-.PHONY: build kubelet up demo test test-quick test-arm64 test-host test-dev test-agents test-e2b test-cluster test-install test-upgrade lint api-check api-record bench bench-cluster install uninstall deb deb-kubelet clean help root host-packages test-packages
+.PHONY: build kubelet up demo test test-long test-quick test-arm64 test-host test-dev test-agents test-e2b test-cluster test-install test-upgrade lint api-check api-record bench bench-cluster install uninstall deb deb-kubelet clean help root host-packages test-packages
 
 build: ## Build bin/paddock
 	$(GO) build -o bin/paddock ./cmd/paddock
@@ -55,12 +55,16 @@ up: host-packages build ## Set this host up, start a guest called default, and c
 demo: test-packages ## The same and a short tour, in a sealed lab that leaves your network alone
 	$(LAB) internal/dev/lab/demo.sh
 
-test: test-packages ## Run all the tests, with the race detector where there are goroutines
+test: test-packages ## Run the tests, all but the long ones, with the race detector where there are goroutines
 	$(TOOL) gotestsum --format=testname --ignore-non-json-output-lines --raw-command -- scripts/run-tests
+
+# Two run at a time, each in a lab of its own.
+test-long: test-packages ## Run the kill points, and the other tests that take minutes (slow)
+	scripts/list-tests long | $(TOOL) gotestsum --format=testname --raw-command -- xargs -P2 -L1 go test -json -count=1 -timeout=30m
 
 # The longest of these mostly wait, so many run at once.
 test-quick: test-packages ## Run the tests that boot no guest
-	$(TOOL) gotestsum --format=pkgname-and-test-fails -- -count=1 -p=12 $$(scripts/list-tests quick)
+	$(TOOL) gotestsum --format=pkgname-and-test-fails -- -count=1 -p=12 -skip=^TestLong_ $$(scripts/list-tests quick)
 	$(GO) -C kubelet test -count=1 ./...
 
 test-arm64: test-packages ## Boot an arm64 guest and check it (slow)

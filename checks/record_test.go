@@ -19,7 +19,7 @@ var (
 	underOneCap              = failures{"flood.caps": "rotated away the connection"}
 )
 
-func TestARecordThatCanBeDrownedIsNoticed(t *testing.T) {
+func TestLong_ARecordThatCanBeDrownedIsNoticed(t *testing.T) {
 	s := newStandIn(t)
 	listen := func(at netip.AddrPort) (l net.Listener) {
 		must.Do(t, s.guard().Do(func() (err error) {

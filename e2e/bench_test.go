@@ -20,7 +20,7 @@ func benchProject(t *testing.T, g guest, flags ...string) *benchtest.Project {
 	return p
 }
 
-func TestGuestRunnerConforms(t *testing.T) {
+func TestLong_GuestRunnerConforms(t *testing.T) {
 	g, p, scratch := sharedGuest(t), benchtest.NewProject(t), "/tmp/"+lab.UniqueName("scratch")
 	g.sh(t, "mkdir %s", scratch)
 	benchtest.Conform(t, p, benchtest.Target{

@@ -119,7 +119,7 @@ func TestCheckPassesBesideAWorkingAgent(t *testing.T) {
 	}
 }
 
-func TestCheckPassesOnAFormerStandbyAForkAndAWokenGuest(t *testing.T) {
+func TestLong_CheckPassesOnAFormerStandbyAForkAndAWokenGuest(t *testing.T) {
 	// Setting the limit returns with a standby of the kind that started last.
 	fillStandbys := func() {
 		t.Helper()
@@ -227,7 +227,7 @@ func TestCheckCleansUpWhenItIsEnded(t *testing.T) {
 	}
 }
 
-func TestDisruptiveChecksSpareTheGuest(t *testing.T) {
+func TestLong_DisruptiveChecksSpareTheGuest(t *testing.T) {
 	g := sharedGuest(t)
 	t.Setenv("TMPDIR", t.TempDir())
 	const identity = "cat /proc/sys/kernel/random/boot_id /root/undisturbed"

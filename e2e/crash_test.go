@@ -55,7 +55,7 @@ func countDatagrams(t *testing.T, host *lab.Host, at netip.AddrPort) *atomic.Int
 	return count
 }
 
-func TestKilledAnywhereItConverges(t *testing.T) {
+func TestLong_KilledAnywhereItConverges(t *testing.T) {
 	// Whenever the guest runs, it sends to the LAN and, as a control, to the Internet.
 	lan, internet := netip.AddrPortFrom(lab.LAN.Addr, 4700), netip.AddrPortFrom(lab.Internet.Addr, 4700)
 	leaked, passed := countDatagrams(t, lab.LAN, lan), countDatagrams(t, lab.Internet, internet)

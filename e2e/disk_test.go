@@ -17,7 +17,7 @@ import (
 )
 
 // The guest's home is a small filesystem here, so that it can be filled.
-func TestDisks(t *testing.T) {
+func TestLong_Disks(t *testing.T) {
 	home := filepath.Join(filepath.Dir(string(lab.Home())), "small home")
 	lab.Operator.Sh(t, "mkdir '%[1]s'; mount -t tmpfs -o size=600M,mode=755 tmpfs '%[1]s'; mkdir '%[1]s/images'; mount --bind %s '%[1]s/images'", home, lab.Home().Images())
 	t.Cleanup(func() { unix.Unmount(home, unix.MNT_DETACH) })

@@ -13,7 +13,7 @@ import (
 	require "github.com/paddock/paddock/internal/dev/must"
 )
 
-func TestDockerfilesAreBuiltInAGuardedGuest(t *testing.T) {
+func TestLong_DockerfilesAreBuiltInAGuardedGuest(t *testing.T) {
 	withoutStandbys(t)
 	alice := addUser(t, lab.Alice)
 	private, public, onLAN := startRegistry(t, lab.Internet, 5444, true), startRegistry(t, lab.Internet, 5445, false), startRegistry(t, lab.LAN, 5446, true)

@@ -46,7 +46,7 @@ func (g guest) works(t *testing.T) {
 	}
 }
 
-func TestImportedImagesBecomeGuests(t *testing.T) {
+func TestLong_ImportedImagesBecomeGuests(t *testing.T) {
 	registry := startRegistry(t, lab.Internet, 5443, true)
 	loggedIn := invocation{Env: []string{"DOCKER_CONFIG=" + registry.Logins}}
 

@@ -11,7 +11,7 @@ import (
 
 // Once a step has been named, the command is held before it takes the next. The
 // service does not wait for it, so where that is killed, it is somewhat further on.
-func TestKillingARunOrTheServiceLosesNoWork(t *testing.T) {
+func TestLong_KillingARunOrTheServiceLosesNoWork(t *testing.T) {
 	addUser(t, lab.Alice)
 	p := aliceInAProject(t)
 	start := func(name string) *stepper {

@@ -125,7 +125,7 @@ func TestStandbysAreBounded(t *testing.T) {
 	}
 }
 
-func TestStandbysKilledAnywhere(t *testing.T) {
+func TestLong_StandbysKilledAnywhere(t *testing.T) {
 	g := onlyGuest(t)
 	killEverywhere(t, func() { withoutStandbys(t); wantNoSpares(t) }, func() {}, "standby", "--count", "1")
 

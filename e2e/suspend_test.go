@@ -125,7 +125,7 @@ func TestSuspend(t *testing.T) {
 	})
 }
 
-func TestSuspendAndWakeKilledAnywhereKeepTheProcesses(t *testing.T) {
+func TestLong_SuspendAndWakeKilledAnywhereKeepTheProcesses(t *testing.T) {
 	withoutStandbys(t)
 	g := scratchGuest(t, "--work", "1G")
 	g.startAgent(t)

@@ -196,7 +196,7 @@ func TestLowerClearsAnyHalfMadeGuard(t *testing.T) {
 	}
 }
 
-func TestHundredGuardsLeaveNothing(t *testing.T) {
+func TestLong_HundredGuardsLeaveNothing(t *testing.T) {
 	before := hostState(t)
 	name := lab.UniqueName("g")
 	each := func(step func(Guard) error) {

@@ -125,7 +125,7 @@ func wantSmallSummary(t *testing.T, out io.Writer, flags ...string) {
 	}
 }
 
-func TestSummaryOfAMillionRecords(t *testing.T) {
+func TestLong_SummaryOfAMillionRecords(t *testing.T) {
 	chronicleOfTraffic(t, 1_000_000)
 	var out bytes.Buffer
 	wantSmallSummary(t, &out, "--json")
