@@ -45,11 +45,8 @@ func (m *machine) settle(ctx context.Context) error {
 		}
 		logError("stop the journal", restJournal(ctx))
 	}
-	err := dropBootLeftovers()
-	// This brings the shell, the C library and the account files into memory.
-	m.launcher.runScript("/bin/true", os.DevNull)
-	_, errCard := findCard()
-	return errors.Join(err, errCard, packMemory())
+	_, err := findCard()
+	return errors.Join(err, dropBootLeftovers(m.root))
 }
 
 func awaitSystemd(ctx context.Context) error {
