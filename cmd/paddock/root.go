@@ -28,10 +28,13 @@ var sections = []struct {
 // hidden lists what Paddock, its units and its packages run for themselves.
 var hidden = []constructor{newWarden, newGateway, newGuestd, newProbe, newUnpack, newMirror, newStartAll, newStopAll, newRefill, newService}
 
+// lasting are those of them that every guest keeps running.
+var lasting = map[string]constructor{"warden": newWarden, "gateway": newGateway, "guestd": newGuestd}
+
 // run executes one command line and returns its exit status.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, progress: progress.New(stderr), advice: map[string]string{}}
-	root := newRoot(a)
+	root := rootFor(a, args)
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)
@@ -62,7 +65,17 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	return a.fail(cmd, args, err)
 }
 
-func newRoot(a *app) *cobra.Command {
+// rootFor spares a lasting process the memory of all the other commands.
+func rootFor(a *app, args []string) *cobra.Command {
+	if len(args) == 0 || lasting[args[0]] == nil {
+		return newRoot(a)
+	}
+	root := newBareRoot(a)
+	root.AddCommand(lasting[args[0]](a))
+	return root
+}
+
+func newBareRoot(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "paddock",
 		Short:         "A Linux machine for a coding agent, with the Internet and nothing else",
@@ -71,6 +84,11 @@ func newRoot(a *app) *cobra.Command {
 	}
 	root.PersistentFlags().BoolVarP(&a.progress.Verbose, "verbose", "v", false, "show every step, with its time")
 	root.SetFlagErrorFunc(explainFlagError)
+	return root
+}
+
+func newRoot(a *app) *cobra.Command {
+	root := newBareRoot(a)
 	cobra.EnableCommandSorting = false
 	for _, section := range sections {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})

@@ -3,6 +3,7 @@ package format
 import (
 	"regexp"
 	"strings"
+	"sync"
 )
 
 const (
@@ -10,9 +11,14 @@ const (
 	costUnits = timeUnits + `|(?:[kmgt]i?)?(?:b|bytes?|bits?)|alloc(?:ation)?s?|cycles?|instructions?|[mµμun]?j(?:oules?)?`
 )
 
+// Compiled at the start, these would cost every process 100 KiB.
 var (
-	rate = regexp.MustCompile(`^(?:.*(?:/| per |_per_) ?(?:` + timeUnits + `|days?|cycles?)(?:(?:/| per |_per_).+)?|[kmgt]?(?:hz|ops|iops|flops|bps|ips)|[fqrt]ps|[rt]pm)$`)
-	cost = regexp.MustCompile(`^(?:` + costUnits + `)(?:(?:/| per |_per_).+)?$`)
+	rate = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(?:.*(?:/| per |_per_) ?(?:` + timeUnits + `|days?|cycles?)(?:(?:/| per |_per_).+)?|[kmgt]?(?:hz|ops|iops|flops|bps|ips)|[fqrt]ps|[rt]pm)$`)
+	})
+	cost = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(?:` + costUnits + `)(?:(?:/| per |_per_).+)?$`)
+	})
 )
 
 // Direction returns the way in which a metric improves, as its tool says or its unit implies.
@@ -21,9 +27,9 @@ func (m Metric) Direction() (_ Direction, assumed bool) {
 	switch unit := strings.ToLower(strings.TrimSpace(m.Unit)); {
 	case m.Better != "":
 		return m.Better, false
-	case rate.MatchString(unit):
+	case rate().MatchString(unit):
 		return Higher, false
 	default:
-		return Lower, unit != "" && !cost.MatchString(unit)
+		return Lower, unit != "" && !cost().MatchString(unit)
 	}
 }

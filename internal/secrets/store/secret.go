@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/paddock/paddock/internal/errcode"
@@ -60,13 +61,16 @@ func (s Secret) Validate() error {
 	return errors.Join(problems...)
 }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
+// Compiled at the start, it would cost every process 100 KiB.
+var variableName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
+})
 
 func checkVariable(field, name string) error {
 	switch {
 	case name == "":
 		return nil
-	case !variableName.MatchString(name):
+	case !variableName().MatchString(name):
 		return fmt.Errorf("%s: must be the name of a variable, such as API_KEY, and nothing more", field)
 	case slices.Contains([]string{"PATH", "HOME", "SHELL", "USER"}, name) || strings.HasPrefix(name, "GIT_CONFIG_"):
 		return fmt.Errorf("%s: the guest needs %s for itself", field, name)
