@@ -7,25 +7,37 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/paddock/paddock/internal/paths"
 )
 
-// idleMemory makes a crowd for each case, since a former standby has touched more pages.
+// An arrival is how the guests of a crowd start.
+type arrival struct {
+	what    string
+	on      standbys
+	awaited bool // by each guest; otherwise it takes one only if it is there
+}
+
+// idleMemory makes a crowd for each arrival, since a former standby has touched more pages.
 func (b *bench) idleMemory(n int) error {
-	err := b.idleMemoryWith(withoutStandby, n)
+	err := b.idleMemoryAfter(arrival{what: "without a standby"}, n)
 	if err != nil || !b.hasStandbys {
 		return err
 	}
-	return errors.Join(b.idleMemoryWith(withStandby, n), withoutStandby.set())
+	return errors.Join(
+		b.idleMemoryAfter(arrival{what: "that started one after another", on: true}, n),
+		b.idleMemoryAfter(arrival{what: "that each waited for a standby", on: true, awaited: true}, n),
+		withoutStandby.set())
 }
 
-func (b *bench) idleMemoryWith(s standbys, n int) error {
-	if err := b.fresh(b.guest, b.guest.paddock("revert"), s)(); err != nil {
+func (b *bench) idleMemoryAfter(a arrival, n int) error {
+	if err := b.fresh(b.guest, b.guest.paddock("revert"), a.on)(); err != nil {
 		return err
 	}
-	crowd, err := b.grow([]guest{b.guest}, b.idle, s)
+	crowd, err := b.grow([]guest{b.guest}, b.idle, standbys(a.awaited))
 	defer removeAll(crowd[1:])
-	if err == nil && s {
-		err = s.set()
+	if err == nil && a.on {
+		err = a.on.set()
 	}
 	if err != nil {
 		return err
@@ -48,9 +60,11 @@ func (b *bench) idleMemoryWith(s standbys, n int) error {
 	if err != nil {
 		return err
 	}
-	b.add(row{what: fmt.Sprintf("the host's memory for each of %d idle guests, %s, PSS", b.idle, s), unit: mebibytes, goal: goal{190, 50}, ours: parts[0]})
+	b.add(row{what: fmt.Sprintf("the host's memory for each of %d idle guests, %s, PSS", b.idle, a.what), unit: mebibytes, goal: goal{190, 50}, ours: parts[0]})
 	b.add(row{what: "the emulators' translations in that", unit: mebibytes, ours: parts[2]})
-	if s {
+	if a.on {
+		taken, _ := filepath.Glob(paths.Takeover("*"))
+		b.notef("Of the idle guests %s, %d took a standby.", a.what, len(taken))
 		b.add(row{what: "the standby's share of that", unit: mebibytes, ours: parts[1]})
 		return nil
 	}

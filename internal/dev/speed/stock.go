@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log"
 	"net"
 	"os"
@@ -60,7 +61,10 @@ func buildStock() error {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the stock image: %w\n%s", err, out)
 	}
-	return os.Rename(dir, stockFile(""))
+	if err := os.Rename(dir, stockFile("")); !errors.Is(err, fs.ErrExist) { // another run was quicker
+		return err
+	}
+	return nil
 }
 
 // stock is the guest that Paddock's is measured against.
