@@ -34,6 +34,29 @@ func TestAStandbyBecomesAGuest(t *testing.T) {
 	lab.WaitFor(t, "a standby that nobody asked for", func() bool { return g.status(t).Standbys.Ready == 1 })
 	wantText(t, must(t, "status", g.Name), "1 of 1 ready")
 
+	t.Run("its link leads nowhere while it rehearses", func(t *testing.T) {
+		withoutStandbys(t)
+		fill := startStepping(t, "standby", "--count", "1")
+		fill.past(t, "bring the standby's link up")
+		inside := "ip netns exec $(ip netns list | grep -o '^paddock-standby[^ ]*') "
+		for _, c := range []struct{ question, want string }{
+			{"ip -brief link | grep -cv '^lo '", "1"},
+			{"ip route show | cut -d' ' -f1", "192.0.2.0/30"},
+			{"ss -Htuwl | wc -l", "0"},
+			{"sysctl -n net.ipv6.conf.all.disable_ipv6 net.ipv4.conf.all.rp_filter net.ipv4.conf.all.arp_ignore | xargs", "1 1 2"},
+		} {
+			if got := strings.TrimSpace(lab.Operator.Sh(t, "%s", inside+c.question)); got != c.want {
+				t.Errorf("%s: got %q, want %q", c.question, got, c.want)
+			}
+		}
+		if status := fill.finish(t); status != 0 {
+			t.Errorf("the standby was not made: status %d", status)
+		}
+		if keys := require.Get(filepath.Glob(paths.Spare(lab.Home().Standbys() + "/*").Keys())); len(keys) > 0 {
+			t.Errorf("left over: %q", keys)
+		}
+	})
+
 	standby := fillStandby(t)
 	wantText(t, lab.Operator.Sh(t, "virsh domstate %s", standby), "paused")
 	if links := lab.Operator.Sh(t, "ip -n %s -brief link", standby); strings.Count(links, " DOWN ") != 2 || strings.Count(links, "\n") != 2 {
@@ -51,6 +74,7 @@ func TestAStandbyBecomesAGuest(t *testing.T) {
 		t.Fatalf("the guest runs in %s, not in %s", domain, standby)
 	}
 	g.wantOutput(t, "test ! -e /etc/dropped; ls /work; cat /work/file; grep 127.0.1.1 /etc/hosts", "file\nin\nlost+found\nout\nkept\n127.0.1.1\t"+g.Name)
+	g.wantOutput(t, "(ip address; ip route; ip neighbour) | grep -cF 192.0.2. || true", "0")
 
 	standby = fillStandby(t)
 	other := scratchGuest(t, "--work", "2G")

@@ -22,3 +22,6 @@ func (s Spare) Label() string { return filepath.Join(string(s), "label.json") }
 
 // Work is a small disk that stands where a guest's /work will be.
 func (s Spare) Work() string { return filepath.Join(string(s), "work.raw") }
+
+// Keys holds a standby's keys while it rehearses.
+func (s Spare) Keys() string { return filepath.Join(string(s), "keys") }

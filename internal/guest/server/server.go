@@ -22,6 +22,7 @@ type server struct {
 	gate     *gate
 	jobs     detachedJobs
 	files    fileCalls
+	hungUp   chan struct{} // is told when a client that was logged in has gone
 
 	mu    sync.Mutex
 	conns map[*ssh.ServerConn]*net.TCPConn
@@ -29,7 +30,7 @@ type server struct {
 
 // newServer returns a server that admits nobody until it has become somebody.
 func newServer(g guest, l *launcher) *server {
-	return &server{guest: g, launcher: l, gate: newGate(), conns: map[*ssh.ServerConn]*net.TCPConn{}}
+	return &server{guest: g, launcher: l, gate: newGate(), hungUp: make(chan struct{}, 1), conns: map[*ssh.ServerConn]*net.TCPConn{}}
 }
 
 // become makes the guest the one that id describes. Whoever was logged in was
@@ -152,6 +153,10 @@ func (s *server) track(conn *ssh.ServerConn, tcp *net.TCPConn) (forget func()) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.conns, conn)
+		select {
+		case s.hungUp <- struct{}{}:
+		default:
+		}
 	}
 }
 

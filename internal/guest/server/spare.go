@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -11,13 +10,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/paddock/paddock/internal/guest/client"
+	"github.com/vishvananda/netlink"
+
 	"github.com/paddock/paddock/internal/guest/wire"
-	"github.com/paddock/paddock/internal/host/operator"
 )
 
 // waitForOwner is the life of a machine that is nobody's yet. It is saved as a
-// snapshot, may be restored as a standby, and ends by becoming a guest.
+// snapshot, may be restored as a standby and rehearsed with, and ends by becoming a guest.
 func (m *machine) waitForOwner(ctx context.Context, s *server, id wire.Identity) {
 	m.id = id
 	logError("finish booting", m.settle(ctx))
@@ -26,8 +25,11 @@ func (m *machine) waitForOwner(ctx context.Context, s *server, id wire.Identity)
 		logError("hold", m.hold(ctx, func(id wire.Identity) { next <- id }))
 		logError("tell the host", os.WriteFile("/dev/console", []byte("\n"+id.Role.Done()+"\n"), 0))
 		if id = <-next; id.Role == wire.Standby {
-			if err := m.rehearse(ctx, s, id); err != nil {
-				logError("rehearse", err)
+			s.become(id)
+			<-s.hungUp
+			s.config.Store(nil)
+			if err := m.disown(); err != nil {
+				logError("end the rehearsal", err)
 				return // the host gives up on this standby
 			}
 		}
@@ -64,47 +66,16 @@ func awaitSystemd(ctx context.Context) error {
 	}
 }
 
-// rehearse goes through a start, with keys that never leave this machine and a
-// scratch disk as /work. The real start then finds all that it needs paged in and,
-// under emulation, translated.
-func (m *machine) rehearse(ctx context.Context, s *server, id wire.Identity) error {
-	const keys = runDir + "/rehearsal"
-	defer os.RemoveAll(keys)
-	if err := reseed(m.random, id.Entropy); err != nil {
-		return err
-	}
-	id.MachineID = fmt.Sprintf("%.16x", rand.Text())
-	if err := errors.Join(client.EnsureKeys(keys, operator.User{}), id.ReadKeys(keys)); err != nil {
-		return err
-	}
-	s.become(id)
-	defer s.config.Store(nil)
-	conn, err := client.Dial(ctx, netip.AddrPortFrom(id.Address.Addr(), wire.Port), keys)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	awake, err := conn.Wake(ctx, client.WakeOptions{})
-	if err != nil || awake.Degraded != "" {
-		return errors.Join(err, errors.New(awake.Degraded))
-	}
-	if _, err := conn.Run(ctx, client.Command{Args: []string{"true"}}); err != nil {
-		return err
-	}
-	if err := rehearseJob(ctx, conn); err != nil {
-		return err
-	}
-	_, err = conn.ReleaseWork(ctx)
+// disown makes a standby nobody again, once the host has rehearsed a start with it.
+func (m *machine) disown() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.closeDetached()
 	m.launcher.env.Store(nil)
-	return errors.Join(err, os.Remove(markFile))
-}
-
-func rehearseJob(ctx context.Context, conn *client.Conn) error {
-	const id = "rehearsal"
-	_, err := conn.StartJob(ctx, wire.Job{ID: id, Args: wire.Pack([]string{"true"})})
+	card, err := findCard()
 	if err == nil {
-		_, err = conn.CollectJob(ctx, id, 0, time.Minute)
+		err = netlink.AddrDel(card, netlinkAddr(m.id.Address))
 	}
-	return errors.Join(err, conn.ForgetJob(ctx, id))
+	m.id.Address = netip.Prefix{}
+	return errors.Join(err, os.Remove(markFile), os.Remove(hostKeyCopy))
 }

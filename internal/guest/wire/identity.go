@@ -45,11 +45,11 @@ type Identity struct {
 // Role is what a machine is for.
 type Role string
 
-// The roles. A machine with no network can answer only on its console, so it
+// The roles. A machine that admits nobody can answer only on its console, so it
 // writes Done there once it has played either of the first two.
 const (
 	Snapshot Role = "snapshot" // finish booting, and wait to be saved
-	Standby  Role = "standby"  // rehearse a start, and wait
+	Standby  Role = "standby"  // admit the host once, to rehearse a start, and wait
 	Guest    Role = "guest"
 )
 

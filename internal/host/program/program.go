@@ -25,7 +25,7 @@ import (
 // hidden commands, the warden's and the service's sockets, the settings that the warden
 // reads, the seed disk and the guest's calls. Raise it when the library comes to need
 // something that an older binary would ignore or refuse.
-const Protocol = 6
+const Protocol = 7
 
 const mainPackage = "github.com/paddock/paddock/cmd/paddock"
 

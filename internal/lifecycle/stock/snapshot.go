@@ -70,7 +70,7 @@ func (s Stock) MakeSnapshot(ctx context.Context, kind Kind, anew bool, saving fu
 	if err := errors.Join(errNow, errSpec, errSeed, p.empty(ctx)); err != nil {
 		return err
 	}
-	if err := errors.Join(p.WriteSeed(ctx, seed), spec.Work.Create(ctx, int64(scratchSize)), p.cast(wire.Snapshot, kind)); err != nil {
+	if err := errors.Join(p.WriteSeed(ctx, seed), spec.Work.Create(ctx, int64(scratchSize)), p.cast(kind.identity(wire.Snapshot))); err != nil {
 		return err
 	}
 	if err := p.start(ctx, func(ctx context.Context) error { return p.Boot(ctx, spec) }); err != nil {
@@ -78,7 +78,7 @@ func (s Stock) MakeSnapshot(ctx context.Context, kind Kind, anew bool, saving fu
 	}
 	// Only slowness can be at fault: emulation inside an emulated host takes minutes.
 	limit := map[vm.Accel]time.Duration{vm.KVM: 5 * time.Minute, vm.TCG: 20 * time.Minute}[kind.Accel]
-	if err := p.await(ctx, wire.Snapshot, limit); errors.Is(err, errNotReady) {
+	if err := p.await(ctx, limit, p.hasPlayed(wire.Snapshot)); errors.Is(err, errNotReady) {
 		return fmt.Errorf("%w: %w", ErrNoBoot, err)
 	} else if err != nil {
 		return err

@@ -2,11 +2,9 @@ package stock
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,7 +15,6 @@ import (
 	"github.com/paddock/paddock/internal/format/bytesize"
 	"github.com/paddock/paddock/internal/format/jsonfile"
 	"github.com/paddock/paddock/internal/guest/wire"
-	"github.com/paddock/paddock/internal/net/netns"
 	"github.com/paddock/paddock/internal/paths"
 	"github.com/paddock/paddock/vm"
 )
@@ -51,25 +48,10 @@ func (p spare) name() string { return filepath.Base(string(p.dir)) }
 func (p spare) readLabel() (label, error) { return jsonfile.Read[label](p.dir.Label(), labelVersion) }
 func (p spare) writeLabel(l label) error  { return jsonfile.Write(p.dir.Label(), l, 0o644) }
 
-// Tap is where a spare's network card ends: a link that is down, alone in a namespace.
-type Tap struct {
-	Namespace netns.Name
-	Name      string
-}
-
-// TapOf returns the tap of the spare with that domain.
-func TapOf(domain string) Tap {
-	_, id, _ := strings.Cut(domain, ".")
-	return Tap{netns.Name(domain), "pdks" + id}
-}
-
 func (p spare) tap() Tap { return TapOf("paddock-" + p.name()) }
 
-// What every spare has until a guest's identity replaces it.
-var (
-	spareMAC     = net.HardwareAddr{0x02, 0x70, 0x64, 0xff, 0xff, 0xff}
-	spareAddress = netip.MustParsePrefix("192.0.2.2/30")
-)
+// spareMAC is what every spare has until a guest's identity replaces it.
+var spareMAC = net.HardwareAddr{0x02, 0x70, 0x64, 0xff, 0xff, 0xff}
 
 // scratchSize is less than that of any /work, so a guest can tell when its own has come.
 const scratchSize = 16 * bytesize.MiB
@@ -105,21 +87,11 @@ func (p spare) start(ctx context.Context, paused func(context.Context) error) er
 	return p.Resume(ctx)
 }
 
-func (t Tap) remove() error {
-	if link, err := netlink.LinkByName(t.Name); err == nil {
-		if err := netlink.LinkDel(link); err != nil {
-			return err
-		}
-	}
-	return t.Namespace.Remove()
+func (k Kind) identity(role wire.Role) wire.Identity {
+	return wire.Identity{Role: role, Emulated: k.Accel == vm.TCG}
 }
 
-func (p spare) cast(role wire.Role, kind Kind) error {
-	id := wire.Identity{Role: role, Emulated: kind.Accel == vm.TCG}
-	if role == wire.Standby {
-		id.Name, id.Entropy, id.WorkSize = string(role), []byte(rand.Text()+rand.Text()), uint64(scratchSize)
-		id.MAC, id.Address, id.Gateway = spareMAC, spareAddress, spareAddress.Addr().Prev()
-	}
+func (p spare) cast(id wire.Identity) error {
 	record, err := id.Record()
 	if err != nil {
 		return err
@@ -129,12 +101,20 @@ func (p spare) cast(role wire.Role, kind Kind) error {
 
 var errNotReady = errors.New("the machine was not ready")
 
-// await returns once the machine's console says that it has played its role.
-func (p spare) await(ctx context.Context, role wire.Role, limit time.Duration) error {
+// hasPlayed asks whether the machine's console says that it has played its role.
+func (p spare) hasPlayed(role wire.Role) func() bool {
+	return func() bool {
+		log, _ := os.ReadFile(paths.Machine(p.dir).ConsoleLog())
+		return strings.Contains(string(log), role.Done())
+	}
+}
+
+// await gives up early if the machine stops running.
+func (p spare) await(ctx context.Context, limit time.Duration, ready func() bool) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w within %s", errNotReady, limit))
 	defer cancel()
 	for looked := time.Now(); ; time.Sleep(10 * time.Millisecond) {
-		if log, _ := os.ReadFile(paths.Machine(p.dir).ConsoleLog()); strings.Contains(string(log), role.Done()) {
+		if ready() {
 			return nil
 		}
 		err := context.Cause(ctx)

@@ -20,7 +20,7 @@ import (
 // standbyTimeout allows for emulation inside an emulated host.
 const standbyTimeout = 10 * time.Minute
 
-// makeStandby restores the kind's snapshot, has it rehearse a start, and leaves it
+// makeStandby restores the kind's snapshot, rehearses a start with it, and leaves it
 // paused with no /work disk at all. It keeps it only if it takes no more than room.
 func (s Stock) makeStandby(ctx context.Context, kind Kind, room bytesize.Size) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, standbyTimeout)
@@ -51,8 +51,9 @@ func (s Stock) makeStandby(ctx context.Context, kind Kind, room bytesize.Size) (
 		{"restore a standby", func() error { return p.start(ctx, restore) }},
 		// The rehearsal begins as the real start will, with a disk being plugged in.
 		{"plug the scratch disk in anew", func() error { return cmp.Or(p.DetachWork(ctx, spec.Work), p.AttachWork(ctx, spec.Work)) }},
-		{"rehearse a start", func() error { return p.cast(wire.Standby, kind) }},
-		{"wait for the rehearsal", func() error { return p.await(ctx, wire.Standby, standbyTimeout) }},
+		{"bring the standby's link up", p.tap().connect},
+		{"rehearse a start", func() error { return p.rehearse(ctx, kind) }},
+		{"take the standby's link down", p.tap().disconnect},
 		{"unplug the scratch disk", func() error { return cmp.Or(p.DetachWork(ctx, spec.Work), os.Remove(string(spec.Work))) }},
 		{"pause the standby", func() error { return p.Pause(ctx) }},
 	} {

@@ -1,7 +1,7 @@
 // Package stock keeps what lets a guest start at once: a snapshot for each kind
 // of guest, and standbys that have been restored from those ahead of need.
 //
-// Both are spares: machines that are nobody's, and have no network. Whoever works
+// Both are spares: machines that are nobody's, and reach no network. Whoever works
 // on a spare locks its folder, and labels it last. So one that is unlocked and has
 // no label was cut short, and Tidy removes it. Nothing here holds anybody's work.
 package stock
