@@ -77,5 +77,5 @@ func (m *machine) disown() error {
 		err = netlink.AddrDel(card, netlinkAddr(m.id.Address))
 	}
 	m.id.Address = netip.Prefix{}
-	return errors.Join(err, os.Remove(markFile), os.Remove(hostKeyCopy))
+	return errors.Join(err, os.RemoveAll(markFile), os.Remove(hostKeyCopy))
 }
