@@ -130,7 +130,7 @@ func TestLong_ImportedImagesBecomeGuests(t *testing.T) {
 	})
 }
 
-func TestAUsersImagesAreTheirOwn(t *testing.T) {
+func TestLong_AUsersImagesAreTheirOwn(t *testing.T) {
 	withoutStandbys(t)
 	alice, bob := addUser(t, lab.Alice), addUser(t, lab.Bob, "--disk", "1G")
 	source := "oci-archive:" + archiveOf("musl")

@@ -39,7 +39,7 @@ func TestWakingRekeysTheKernelsGenerator(t *testing.T) {
 }
 
 // One guest lives through all of this, because each boot is dear.
-func TestLifeInsideAGuest(t *testing.T) {
+func TestLong_LifeInsideAGuest(t *testing.T) {
 	g := reserveGuest(t)
 	config := filepath.Join(t.TempDir(), "guest.toml")
 	example := g.manual(t, "agents.md", "Keeping folders and starting things")
